@@ -1,0 +1,1 @@
+"""Conformance checks, written from what clients and vendors were seen to need and not from the core."""

@@ -1,0 +1,205 @@
+"""A provider that plays a script, in whichever protocol it is asked."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ._check import requests
+from ._check.findings import Finding, Findings
+from ._meaning import read, read_history
+from ._render import error_body, render
+from ._turns import Failure, Protocol, Reasoning, Turn
+from ._wire import Json, decode, get, mapping, parse, string
+
+if TYPE_CHECKING:
+    from ._transport import ScriptedTransport
+
+_PATHS: dict[str, Protocol] = {"completions": "chat", "responses": "responses", "messages": "messages"}
+_Message = MutableMapping[str, Any]
+
+
+@dataclass
+class Received:
+    """A request that the provider saw. Header names are in lower case, and `protocol` is None for an unknown path.
+
+    `abandoned` becomes true if the client hangs up before the answer is over.
+    """
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    json: Json
+    protocol: Protocol | None
+    abandoned: bool = False
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A step that sends exactly these bytes, or these chunks."""
+
+    body: bytes | list[bytes]
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=lambda: {"content-type": "text/event-stream"})
+
+
+@dataclass(frozen=True)
+class Paced:
+    """A step sent slowly, or not to its end.
+
+    It waits `delay` seconds before the headers and `gap` before each frame. After `stall_after` frames it falls
+    silent until the client gives up; after `drop_after` frames the connection breaks.
+    """
+
+    step: "Step"
+    delay: float = 0
+    gap: float = 0
+    stall_after: int | None = None
+    drop_after: int | None = None
+
+
+Step: TypeAlias = "Turn | str | Failure | Raw | Paced | Callable[[Received], Step]"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A step made ready for a transport to send."""
+
+    request: Received
+    status: int
+    headers: Mapping[str, str]
+    chunks: list[bytes]
+    pace: Paced
+
+
+class ScriptedProvider:
+    """A fake provider: an ASGI app, with an httpx2 `transport`, that answers each request with the script's next step.
+
+    A step is a `Turn`, a string of text, a `Failure`, `Raw` bytes, any of them `Paced`, or a function from the
+    `Received` request to a step. A function in place of the script answers every request. The path picks the protocol.
+
+    Like a vendor, it answers 400 to a malformed request, and to one that alters or loses the signatures it issued;
+    `deepseek=True` adds DeepSeek's refusals and `enforce=False` accepts anything. A refused request uses up no step.
+    `requests` lists all that it saw and `refusals` why it refused any.
+    """
+
+    def __init__(
+        self,
+        script: Iterable[Step] | Callable[[Received], Step],
+        *,
+        quirks: Iterable[str] = (),
+        fragment: int = 8,
+        deepseek: bool = False,
+        enforce: bool = True,
+    ) -> None:
+        self.requests: list[Received] = []
+        self.refusals: list[str] = []
+        self._script = script if callable(script) else iter(script)
+        self._quirks, self._fragment, self._deepseek, self._enforce = tuple(quirks), fragment, deepseek, enforce
+        self._signed: dict[str, str] = {}  # each signature issued, and the reasoning that it signs
+        self._by_call: dict[str, Turn] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def transport(self) -> "ScriptedTransport":
+        """A transport for `httpx2.Client` and `httpx2.AsyncClient` alike, which opens no socket."""
+        from codexbridge.extras import needs
+
+        with needs("testing"):
+            from ._transport import ScriptedTransport
+        return ScriptedTransport(self._answer)
+
+    async def __call__(
+        self, scope: _Message, receive: Callable[[], Awaitable[_Message]], send: Callable[[_Message], Awaitable[None]]
+    ) -> None:
+        """Serves one ASGI request."""
+        if scope["type"] != "http":
+            return
+        messages = [await receive()]
+        while messages[-1].get("more_body"):
+            messages.append(await receive())
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        answer = self._answer(scope["method"], scope["path"], headers, b"".join(m.get("body", b"") for m in messages))
+        sending, leaving = asyncio.ensure_future(_send(answer, send)), asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if sending.done():
+                sending.result()
+        finally:
+            answer.request.abandoned = sending.cancel()
+            leaving.cancel()
+
+    def _answer(self, method: str, path: str, headers: dict[str, str], body: bytes) -> Answer:
+        protocol = _PATHS.get(path.rpartition("/")[2]) if method == "POST" else None
+        request = Received(method, path, headers, body, mapping(parse(decode(body))), protocol)
+        with self._lock:
+            self.requests.append(request)
+            serial = len(self.requests)
+            problem = "; ".join(f"{each.position}: {each.message}" for each in self._objections(request))
+            step = None if problem else self._script if callable(self._script) else next(self._script, None)
+            if step is None:
+                self.refusals.append(problem or f"the script has no step left for request {serial}")
+                step = Failure(400, self.refusals[-1])
+        pace = Paced("")
+        while callable(step) or isinstance(step, Paced):
+            step, pace = (step.step, step) if isinstance(step, Paced) else (step(request), pace)
+        raw = (
+            step
+            if isinstance(step, Raw)
+            else self._render(Turn(step) if isinstance(step, str) else step, request, serial)
+        )
+        chunks = [raw.body] if isinstance(raw.body, bytes) else raw.body
+        return Answer(request, raw.status, raw.headers, chunks[: pace.stall_after][: pace.drop_after], pace)
+
+    def _render(self, step: Turn | Failure, request: Received, serial: int) -> Raw:
+        protocol, stream = request.protocol, bool(request.json.get("stream"))
+        if isinstance(step, Turn) and protocol and (stream or not step.failure):
+            model = string(request.json, "model")
+            chunks = render(
+                step, protocol, stream=stream, quirks=self._quirks, fragment=self._fragment, model=model, serial=serial
+            )
+            sent = read(b"".join(chunks), protocol)
+            with self._lock:
+                self._signed |= {p.signature: getattr(p, "text", "") for p in sent.parts if hasattr(p, "signature")}
+                self._by_call |= {call.id: sent for call in sent.calls}
+            return Raw(chunks) if stream else Raw(chunks, 200, {"content-type": "application/json"})
+        failure = step if isinstance(step, Failure) else step.failure or Failure(404, f"No API at {request.path}.")
+        headers = {"content-type": "application/json", **failure.headers}
+        return Raw(error_body(protocol or "chat", failure), failure.status, headers)
+
+    def _objections(self, request: Received) -> Findings:
+        if not self._enforce:
+            return
+        if request.protocol is None:
+            yield Finding(f"{request.method} {request.path}", "field", "no such API (enforce=False serves any path)")
+            return
+        yield from getattr(requests, request.protocol)(request.json)
+        if self._deepseek and request.protocol == "chat":
+            yield from requests.deepseek(request.json)
+        # Anthropic asks for earlier thinking only while thinking is on, and signs the text too.
+        anthropic = request.protocol == "messages"
+        needed = not anthropic or get(request.json, "thinking", "type") in ("enabled", "adaptive")
+        for number, turn in enumerate(read_history(request.json, request.protocol), 1):
+            at, issued = f"assistant turn {number}", self._by_call.get(turn.calls[0].id) if turn.calls else None
+            signed = [part for part in turn.parts if isinstance(part, Reasoning) and part.signature]
+            if not self._signed.keys() >= set(turn.signatures):
+                yield Finding(at, "signature", "a signature is not one that this provider issued")
+            elif anthropic and any(self._signed[part.signature] != part.text for part in signed):
+                yield Finding(at, "signature", "signed thinking was changed")
+            elif needed and issued and not set(issued.signatures) <= set(turn.signatures):
+                yield Finding(at, "signature", "a turn that called tools came back without its signatures")
+
+
+async def _send(answer: Answer, send: Callable[[_Message], Awaitable[None]]) -> None:
+    await asyncio.sleep(answer.pace.delay)
+    headers = [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in answer.headers.items()]
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    for chunk in answer.chunks:
+        await asyncio.sleep(answer.pace.gap)
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    if answer.pace.stall_after is not None:
+        await asyncio.Event().wait()
+    if answer.pace.drop_after is None:  # a server closes the connection of a response that is left unfinished
+        await send({"type": "http.response.body"})
