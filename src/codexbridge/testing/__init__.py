@@ -1,6 +1,9 @@
 """Tools for testing a provider adapter, or a service that talks to a model, offline. See docs/testing.md."""
 
+from ._cases import Case, load_cases, record
+from ._check import check, detect
 from ._check.findings import Finding
+from ._conversation import follow_up, opening
 from ._meaning import read, read_history
 from ._provider import Paced, Raw, Received, ScriptedProvider
 from ._render import render
@@ -12,6 +15,7 @@ __all__ = [
     "PROTOCOLS",
     "QUIRKS",
     "Call",
+    "Case",
     "Failure",
     "Finding",
     "Paced",
@@ -23,8 +27,14 @@ __all__ = [
     "Text",
     "Turn",
     "Usage",
+    "check",
+    "detect",
+    "follow_up",
+    "load_cases",
+    "opening",
     "read",
     "read_history",
+    "record",
     "render",
     "serve",
 ]

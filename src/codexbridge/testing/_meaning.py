@@ -115,7 +115,8 @@ def _chat_calls(deltas: list[Json]) -> list[list[Json]]:
 
 
 def _usage(counts: Json, given: str, made: str) -> Usage:
-    cached = integer(counts, f"{given}_tokens_details", "cached_tokens") or integer(counts, "prompt_cache_hit_tokens")
+    flat = (integer(counts, key) for key in ("prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens"))
+    cached = integer(counts, f"{given}_tokens_details", "cached_tokens") or max(flat)
     reasoning = integer(counts, f"{made}_tokens_details", "reasoning_tokens")
     used, output = integer(counts, f"{given}_tokens"), integer(counts, f"{made}_tokens")
     apart = integer(counts, "total_tokens") == used + output + reasoning  # xAI leaves reasoning out of the output
@@ -123,11 +124,11 @@ def _usage(counts: Json, given: str, made: str) -> Usage:
 
 
 def _responses_stream(found: list[Frame]) -> Turn:
-    items: dict[int, Json] = {}
-    pieces: dict[int, list[str]] = defaultdict(list)
-    closed, response, error = set[int](), Json(), None
+    items: dict[int | str, Json] = {}
+    pieces: dict[int | str, list[str]] = defaultdict(list)
+    closed, response, error = set[int | str](), Json(), None
     for frame in found:
-        index = integer(frame.body, "output_index")
+        index = frame.item
         if frame.type in ("response.output_item.added", "response.output_item.done"):
             items[index] = mapping(frame.body, "item")
             closed |= {index} if frame.type.endswith(".done") else set()

@@ -23,6 +23,12 @@ class Frame:
     def type(self) -> str:
         return string(self.body, "type")
 
+    @property
+    def item(self) -> int | str:
+        """Which Responses item the event is about: its index, or its id from llama-server, which sends no index."""
+        index = self.body.get("output_index")
+        return index if isinstance(index, int) else string(self.body, "item_id") or string(self.body, "item", "id")
+
 
 def decode(capture: bytes) -> str:
     return capture.decode("utf-8-sig", "replace")

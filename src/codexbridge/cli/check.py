@@ -1,0 +1,38 @@
+"""`codexbridge check`: the conformance checks, run on a saved stream, reply or request."""
+
+import argparse
+import sys
+from pathlib import Path
+
+__all__ = ["add_parser", "run"]
+
+
+def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Adds the command to the main parser's subcommands."""
+    summary = "report what in a saved stream, reply or request would break a client or a provider"
+    parser = commands.add_parser("check", help=summary, description=summary)
+    parser.add_argument("file", metavar="FILE", help="the capture, or - for standard input")
+    parser.add_argument("--protocol", choices=["responses", "chat", "messages"], help="default: detected")
+    parser.add_argument("--kind", choices=["stream", "reply", "request"], help="default: detected")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Prints the findings. Returns 0 with no faults, 1 with faults, and 2 if the file cannot be checked."""
+    from codexbridge.testing import check, detect
+
+    try:
+        capture = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
+        protocol = args.protocol or detect(capture)[0]
+    except (OSError, ValueError) as error:
+        print(f"codexbridge check: {args.file}: {getattr(error, 'strerror', error)}", file=sys.stderr)
+        return 2
+    findings = check(capture, protocol, args.kind)
+    repeats: dict[tuple[str, str], list[str]] = {}
+    for finding in findings:
+        repeats.setdefault((finding.rule, finding.message), []).append(str(finding))
+    for first, *others in repeats.values():
+        print(f"{args.file}: {first}" + (f", and {len(others)} more like it" if others else ""))
+    faults = sum(finding.is_fault for finding in findings)
+    print(f"{args.file}: checked as {protocol}; faults: {faults}, notes: {len(findings) - faults}")
+    return 1 if faults else 0

@@ -1,0 +1,111 @@
+"""Hypothesis strategies for model turns, their wire forms, conversations, and damage in transit."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from codexbridge.extras import needs
+
+from ._cases import Case
+from ._conversation import follow_up, opening
+from ._render import render
+from ._render.style import QUIRKS, encode
+from ._turns import Call, Ending, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
+from ._wire import Json, parse
+
+with needs("testing"):
+    from hypothesis import strategies as st
+
+__all__ = ["TOOLS", "captures", "chunkings", "conversations", "corruptions", "cuts", "texts", "turns"]
+
+TOOLS = ("add", "look-up")
+"""The names that generated calls use."""
+
+_ENDINGS: tuple[Ending, ...] = ("stop", "length", "filter", "error", "cut")
+_AWKWARD = ["a", " ", "\n", "é", "🙂", '"', "\\", "\u2028", "\r\n", "\n\ndata: [DONE]", "<", "</thi", "{", "\x00"]
+_DATA_LINE = re.compile(rb"^data: ?(\{[^\r\n]*)", re.MULTILINE)
+_WRONG_VALUES: list[Any] = [None, 0, "", [], {}, True, -1, 1.5, "x", [None], {"type": []}, 10**30]
+
+
+def texts() -> st.SearchStrategy[str]:
+    """Short text with the characters that trip up parsers, and no blank at either end."""
+    return st.lists(st.sampled_from(_AWKWARD), max_size=5).map(lambda middle: f"a{''.join(middle)}z")
+
+
+@st.composite
+def turns(draw: st.DrawFn, protocol: Protocol, endings: Sequence[Ending] = _ENDINGS) -> Turn:
+    """Turns that `protocol` can express. One that does not end in "stop" may break off inside a call's arguments."""
+    values = st.recursive(st.integers(-9, 9) | texts(), st.lists, max_leaves=3)
+    arguments = st.dictionaries(st.sampled_from("xy"), values)
+    signatures = st.sampled_from(["sig", "c2ln+/=="])
+    thoughts = st.builds(Reasoning, texts(), signatures if protocol == "messages" else st.just("") | signatures)
+    hidden = st.builds(Reasoning, st.just(""), signatures, st.just(protocol != "responses"))
+    signed = st.just("") | signatures if protocol == "chat" else st.just("")
+    calls = st.builds(Call, st.sampled_from(TOOLS), arguments, signature=signed)
+    output = st.lists(st.builds(Text, texts()) | calls, min_size=1, max_size=4)
+    refusal = st.nothing() if protocol == "messages" else st.builds(lambda text: [Refusal(text)], texts())
+    parts: list[Part] = [*draw(st.lists(thoughts | hidden, max_size=2)), *draw(st.one_of(output, output, refusal))]
+    for index, part in enumerate(parts):  # a provider never issues the same signature twice
+        if isinstance(part, Reasoning | Call) and part.signature:
+            parts[index] = replace(part, signature=f"{index}{part.signature}")
+    ending, last = draw(st.sampled_from(endings)), parts[-1]
+    if ending != "stop" and isinstance(last, Call):
+        parts[-1] = replace(last, arguments=last.arguments[: draw(st.integers(0, len(last.arguments)))])
+    counts = st.integers(0, 9)
+    usage = st.builds(lambda a, b, c, d: Usage(1 + a + c, 1 + b + d, c, d), counts, counts, counts, counts)
+    return Turn(*parts, ending=ending, usage=draw(st.none() | usage))
+
+
+@st.composite
+def captures(draw: st.DrawFn, protocol: Protocol, endings: Sequence[Ending] = _ENDINGS, quirky: bool = True) -> Case:
+    """Streams with real providers' quirks, each with the turn that it says. They shrink to a few plain frames."""
+    turn = draw(turns(protocol, endings))
+    quirks = sorted(draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=4 if quirky else 0)))
+    frames = render(turn, protocol, quirks=quirks, fragment=draw(st.sampled_from([999, 7, 1])))
+    return Case(" ".join(["generated", *quirks]), b"".join(frames), protocol, expected=turn, origin="synthetic")
+
+
+@st.composite
+def conversations(draw: st.DrawFn, protocol: Protocol) -> list[Json]:
+    """The requests of one conversation, each the one before plus a model turn and what answers it."""
+    requests = [opening(protocol, draw(texts()), tools=TOOLS, stream=draw(st.booleans()))]
+    for serial, turn in enumerate(draw(st.lists(turns(protocol, ["stop"]), min_size=1, max_size=3))):
+        [reply] = render(turn, protocol, stream=False, serial=serial)
+        requests.append(follow_up(protocol, requests[-1], reply, draw(texts())))
+    return requests
+
+
+def chunkings(capture: bytes) -> st.SearchStrategy[list[bytes]]:
+    """The capture in pieces, split anywhere, inside characters too."""
+    places = st.sets(st.integers(0, len(capture)), max_size=12) | st.just(set(range(len(capture))))
+    return places.map(lambda found: [capture[a:b] for a, b in pairwise([0, *sorted(found), len(capture)])])
+
+
+def cuts(capture: bytes) -> st.SearchStrategy[bytes]:
+    """The start of the capture, up to a line's end or to any byte."""
+    line_ends = [0, *(match.end() for match in re.finditer(b"\n", capture))]
+    return (st.sampled_from(line_ends) | st.integers(0, len(capture))).map(lambda end: capture[:end])
+
+
+@st.composite
+def corruptions(draw: st.DrawFn, capture: bytes) -> bytes:
+    """The capture with one JSON value of the wrong type, or with some bytes replaced, lost or repeated."""
+    lines = [match for match in _DATA_LINE.finditer(capture) if parse(match[1].decode(errors="replace"))]
+    in_json = draw(st.booleans())
+    if lines and in_json:
+        line = draw(st.sampled_from(lines))
+        spoilt = _spoil(draw, parse(line[1].decode(errors="replace")))
+        return capture[: line.start(1)] + encode(json.dumps(spoilt, ensure_ascii=False)) + capture[line.end(1) :]
+    start, end = draw(st.integers(0, len(capture))), draw(st.integers(0, len(capture)))
+    return capture[:start] + draw(st.binary(max_size=3)) + capture[end:]
+
+
+def _spoil(draw: st.DrawFn, value: Any) -> Any:
+    if not value or not isinstance(value, dict | list) or draw(st.integers(0, 5)) == 5:
+        return draw(st.sampled_from(_WRONG_VALUES))
+    key: Any = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    value[key] = _spoil(draw, value[key])
+    return value
