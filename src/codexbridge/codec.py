@@ -1,0 +1,99 @@
+"""All JSON goes through here.
+
+msgspec does the work. It refuses lone surrogates, which JavaScript clients and split emoji do produce, so
+whatever it refuses gets a second reading from the standard library.
+"""
+
+import gc
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
+
+import msgspec
+
+from .limits import DEFAULT_LIMITS
+
+Json: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+
+def _as_dict(value: object) -> Json:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return dict(value)
+
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(enc_hook=_as_dict).encode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Any:
+    """Parse JSON, or raise ValueError. A lone surrogate becomes U+FFFD."""
+    try:
+        try:
+            value = _decode(data)
+        except ValueError:
+            text = data if isinstance(data, str) else data.decode("utf-8-sig")
+            value = _decode(_dumps_mended(json.loads(text, parse_constant=_refuse_constant)))
+    except RecursionError:
+        raise ValueError(f"nested deeper than the limit of {depth}") from None
+    if len(data) > 2 * depth:
+        check_depth(value, depth)
+    return value
+
+
+def loads_object(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Json | None:
+    """The object that `data` spells, or None if it spells anything else."""
+    try:
+        value = loads(data, depth)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
+def loads_as(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Parse an upstream's JSON into wire structs, or raise ValueError.
+
+    Surrogate halves are kept, for the machine to join; bytes that are not UTF-8 become U+FFFD, as SSE requires.
+    """
+    try:
+        return decoder.decode(data)
+    except ValueError:
+        value = json.loads(data.decode("utf-8-sig", "replace"))
+        return cast(T, msgspec.convert(value, decoder.type, strict=decoder.strict))
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _dumps_mended(value)
+
+
+def dumps_text(value: object) -> str:
+    return dumps(value).decode()
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs, and put U+FFFD for a half that has no partner."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _SURROGATE.search(text) else text
+
+
+def check_depth(value: object, depth: int) -> None:
+    # get_referents lists the members of dicts and lists at C speed; a Python walk would cost more than the parse.
+    level = [value]
+    for _ in range(depth + 1):
+        level = gc.get_referents(*level)
+        if not level:
+            return
+    raise ValueError(f"nested deeper than the limit of {depth}")
+
+
+def _dumps_mended(value: object) -> bytes:
+    return mend(json.dumps(value, default=_as_dict, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")

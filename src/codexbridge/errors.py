@@ -1,0 +1,45 @@
+"""Errors, sorted by whose fault they are: the client's, the upstream's or the embedding code's."""
+
+
+class BridgeError(Exception):
+    """Base of all our errors. Raised as itself, it means that the embedding code is at fault.
+
+    `code` is stable and safe to branch on; `path` names the field, where there is one.
+    """
+
+    def __init__(self, message: str, *, code: str, path: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.path = path
+
+
+class RequestError(BridgeError):
+    """The client's request cannot be served. Answer it with `status` and `body`, which is JSON in its protocol."""
+
+    def __init__(
+        self, message: str, *, code: str = "invalid_request", path: str | None = None, status: int = 400
+    ) -> None:
+        super().__init__(f"{path}: {message}" if path else message, code=code, path=path)
+        self.status = status
+        self.body = b""
+
+
+class UpstreamError(BridgeError):
+    """The upstream failed, broke off or sent something unreadable.
+
+    `status` is the HTTP status that fits, and `retry_after` the wait in seconds that the upstream asked for.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "server_error",
+        path: str | None = None,
+        status: int = 502,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, code=code, path=path)
+        self.status = status
+        self.retry_after = retry_after
