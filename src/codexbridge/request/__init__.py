@@ -1,0 +1,1 @@
+"""The neutral request, and the passes that fit it to a provider."""

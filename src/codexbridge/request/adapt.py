@@ -1,0 +1,103 @@
+"""Fits a neutral request to a provider: the passes in their order, and the pass over the history's content."""
+
+from msgspec import Struct
+
+from ..diagnostics import Diagnostics
+from ..errors import RequestError
+from ..limits import Limits
+from ..providers.profile import Profile
+from ..stream.ending import TerminalHook
+from .compaction import ask_for_summary, check_summary
+from .contract import plan_format
+from .envelope import is_envelope, unseal
+from .history import HistoryRepair
+from .identity import ToolIdentityMap
+from .model import Call, File, Image, Message, Native, Part, Reasoning, Request, Result, Text, Turn
+from .tools import plan_tools
+
+_GO_ON = "Continue."
+
+
+class Plan(Struct):
+    """What the reply's translation needs to know about the request's."""
+
+    tools: ToolIdentityMap
+    used_call_ids: set[str] = set()
+    check: TerminalHook | None = None
+
+
+def adapt(request: Request, profile: Profile, limits: Limits, log: Diagnostics) -> Plan:
+    """Change `request` in place, until the profile's writer can spell all of it."""
+    if request.compact:
+        ask_for_summary(request)
+    tools = plan_tools(request, profile, log)
+    _fit_items(request, profile, tools, limits, log)
+    repair = HistoryRepair(request, profile.legal_call_id, limits.depth, log)
+    repair.run()
+    _give_the_model_a_turn(request, profile, log)
+    check = plan_format(request, request.format, profile, log) if request.format else None
+    return Plan(tools, repair.used_ids, check_summary if request.compact else check)
+
+
+def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limits: Limits, log: Diagnostics) -> None:
+    foreign = False
+    for item in request.items:
+        if type(item) is Message or type(item) is Result:
+            for part in item.parts:
+                if type(part) is not Text:
+                    item.parts = [_fit_part(part, item, request, profile, log) for part in item.parts]
+                    break
+        elif type(item) is Call:
+            item.name = tools.provider_name(item.name, item.kind, item.namespace)
+        elif type(item) is Reasoning:
+            if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
+                try:
+                    item.state = unseal(item.sealed, profile.issuer, limits)
+                except ValueError as reason:
+                    log.dropped("reasoning.state", request.path(item.at), f"its state was withheld: {reason}")
+                item.sealed = None
+        elif type(item) is Native and (request.protocol != profile.protocol or profile.repair):
+            log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
+            foreign = True
+    if foreign:
+        request.items = [item for item in request.items if type(item) is not Native]
+
+
+def _fit_part(part: Part, owner: Message | Result, request: Request, profile: Profile, log: Diagnostics) -> Part:
+    """The part, or a note in its place. A refusal would repeat on every turn, as the part stays in the history."""
+    if type(part) is Image:
+        inline = part.url.startswith("data:")
+        if profile.images == "all" or (profile.images == "inline" and inline):
+            return part
+        what = "an image" if inline else f"the image at {part.url}"
+    elif type(part) is File:
+        if part.url is None:
+            supported = profile.protocol != "messages"
+        else:
+            supported = part.url.startswith("data:") or profile.protocol != "chat"
+        if supported and profile.files:
+            return part
+        remote = part.url if part.url and not part.url.startswith("data:") else None
+        what = f"the file {remote or part.name or part.file_id or 'attached'}"
+    elif type(part) is Native and request.protocol != profile.protocol:
+        what = f"content of type {part.value.get('type')}"
+    else:
+        return part
+    log.dropped(
+        "content.unsupported",
+        request.path(owner.at),
+        f"{profile.name} cannot take this {type(part).__name__.lower()} part",
+    )
+    return Text(f"[Left out, because this model cannot read it: {what}]", part.cache)
+
+
+def _give_the_model_a_turn(request: Request, profile: Profile, log: Diagnostics) -> None:
+    history = request.history
+    if not history:
+        raise RequestError("there is nothing to answer.", path=request.items_path)
+    last = history[-1]
+    # Codex's retries can end on the model's own words, which some providers refuse.
+    ends_on_model = type(last) is Turn and not last.calls and not profile.prefill
+    if ends_on_model or (len(history) == 1 and type(last) is Message and last.role == "system"):
+        log.repaired("history.no_prompt", request.items_path, "a user message was added for the model to answer")
+        history.append(Message("user", [Text(_GO_ON)]))

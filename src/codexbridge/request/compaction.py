@@ -1,0 +1,47 @@
+"""Compaction on a provider that has none: the model writes a summary, and an envelope carries it."""
+
+from ..errors import RequestError
+from ..limits import Limits
+from ..stream.ending import Ending
+from .envelope import ANY_ISSUER, seal, unseal
+from .model import Message, Request, Text
+
+_ASK = (
+    "Stop the work here and write a summary from which it can be taken up with no other record. Give the user's "
+    "goals and constraints, the decisions made, what is done, what is left, and the exact names, paths, commands "
+    "and values that will be needed. Write only the summary."
+)
+
+
+def ask_for_summary(request: Request) -> None:
+    request.items.append(Message("user", [Text(_ASK)], len(request.items)))
+    request.tools, request.hosted_tools = [], []
+    request.web_search = request.tool_choice = request.format = None
+
+
+def check_summary(ending: Ending) -> Ending:
+    """The summary replaces the conversation, so a cut or empty one must not pass."""
+    if ending.error is None and (ending.reason != "stop" or ending.refused or not ending.answer.strip()):
+        return ending.fail("The model did not write a whole summary.", code="compaction_failed")
+    return ending
+
+
+def seal_summary(summary: str) -> str:
+    return seal(ANY_ISSUER, {"summary": summary})
+
+
+def unseal_summary(envelope: str, limits: Limits, path: str) -> str:
+    """The words that stand for a compacted conversation."""
+    try:
+        summary = (unseal(envelope, ANY_ISSUER, limits) or {}).get("summary")
+        if not isinstance(summary, str):
+            raise ValueError("it holds no summary")
+    except ValueError as error:
+        raise RequestError(
+            f"this compaction item cannot be opened: {error}.", code="invalid_compaction", path=path
+        ) from None
+    return introduce_summary(summary)
+
+
+def introduce_summary(summary: str) -> str:
+    return f"The conversation so far was replaced by this summary:\n\n{summary}"

@@ -1,0 +1,49 @@
+"""Output contracts: a JSON format that the provider cannot enforce is asked for in words, and checked here."""
+
+from ..codec import dumps_text, loads
+from ..diagnostics import Diagnostics
+from ..providers.profile import Profile
+from ..stream.ending import Ending, TerminalHook
+from .model import Message, OutputFormat, Request, Text
+
+
+def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: Diagnostics) -> TerminalHook | None:
+    """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
+    if ("json_object" if wanted.schema is None else "json_schema") in profile.formats:
+        return None
+    path = request.option_paths.get("format", "format")
+    log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
+    request.format = OutputFormat(None) if "json_object" in profile.formats else None
+    # In the opening system message it stays put from turn to turn, which keeps the prompt cache.
+    first = request.history[0]
+    if type(first) is Message and first.role == "system":
+        first.parts.append(Text(_instruction(wanted)))
+    else:
+        request.history.insert(0, Message("system", [Text(_instruction(wanted))]))
+    if not wanted.strict or wanted.schema is None:
+        return None
+
+    from .validator import compile_schema  # jsonschema takes longer to import than all the rest
+
+    first_fault = compile_schema(wanted.schema, path, log)
+
+    def check(ending: Ending) -> Ending:
+        if ending.reason != "stop" or ending.refused:
+            return ending
+        try:
+            fault = first_fault(loads(ending.answer))
+        except ValueError as error:
+            fault = f"it is not JSON ({error})"
+        if fault is None:
+            return ending
+        return ending.fail(f"The model's output breaks the requested schema: {fault}", code="invalid_output_format")
+
+    return check
+
+
+def _instruction(wanted: OutputFormat) -> str:
+    demand = "Give your final answer as exactly one json value, with no Markdown fence and no other text."
+    if wanted.schema is None:
+        return f"{demand} It must be a JSON object."
+    purpose = f" ({wanted.description})" if wanted.description else ""
+    return f"{demand} It must match the JSON Schema {wanted.name}{purpose}:\n{dumps_text(wanted.schema)}"

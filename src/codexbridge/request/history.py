@@ -1,0 +1,136 @@
+"""The one repair pass: from a client's flat list of items to turns that a strict provider accepts.
+
+What becomes of an item depends only on what precedes it, once its turn is answered. So a longer history translates
+to a longer request with the same beginning, and prompt caches keep hitting.
+"""
+
+import re
+from collections import deque
+from hashlib import sha256
+
+from ..codec import dumps_text, loads_object
+from ..diagnostics import Diagnostics
+from .model import Call, Message, Request, Result, Text, Turn
+
+_NO_RESULT = "No result was recorded for this call. It may or may not have run."
+
+
+class HistoryRepair:
+    """Fills `request.history`. Afterwards every call has a legal, unique id, JSON arguments and a result."""
+
+    def __init__(self, request: Request, legal_id: re.Pattern[str], depth: int, log: Diagnostics) -> None:
+        self._request = request
+        self._history = request.history
+        self._is_legal = legal_id.fullmatch
+        self._depth = depth
+        self._log = log
+        self._turn_of: dict[str, Turn] = {}  # by the client's call id, the latest turn that used it
+        self._call_of: dict[str, Call] = {}
+        self._twins: dict[str, deque[Call]] = {}  # later calls of that turn with the same id
+        self._latest: Turn | None = None
+        self.used_ids: set[str] = set()
+
+    def run(self) -> None:
+        history = self._history
+        turn = None  # the turn that is still growing
+        for item in self._request.items:
+            if type(item) is Result:
+                self._add_result(item)
+                turn = None
+                continue
+            if type(item) is Message:
+                if not _keep_content(item):
+                    continue
+                if item.role != "assistant":
+                    self._add_message(item)
+                    turn = None
+                    continue
+            if turn is None:
+                history.append(turn := Turn([], []))
+                self._latest = turn
+            turn.items.append(item)  # type: ignore[arg-type]
+            if type(item) is Call:
+                self._add_call(turn, item)
+        for entry in history:
+            if type(entry) is Turn:
+                for call in entry.calls:
+                    if call.result is None:
+                        self._log.repaired(
+                            "history.missing_result", self._request.path(call.at), "a result was supplied"
+                        )
+                        call.result = Result(call.id, [Text(_NO_RESULT)], call.at)
+
+    def _add_message(self, message: Message) -> None:
+        history = self._history
+        if (
+            message.role == "system"
+            and len(history) == 1
+            and type(history[0]) is Message
+            and history[0].role == "system"
+        ):
+            history[0].parts += message.parts
+        else:
+            history.append(message)
+
+    def _add_call(self, turn: Turn, call: Call) -> None:
+        turn.calls.append(call)
+        given = call.id
+        if self._turn_of.get(given) is turn:
+            self._twins.setdefault(given, deque()).append(call)
+        else:
+            self._turn_of[given] = turn
+            self._call_of[given] = call
+            if self._twins:
+                self._twins.pop(given, None)
+        if given in self.used_ids or not self._is_legal(given):
+            self._log.repaired("history.call_id", self._request.path(call.at), "an illegal or repeated id was replaced")
+            call.id = self._derive_id(given)
+        self.used_ids.add(call.id)
+        call.input = loads_object(call.arguments, self._depth)
+        if call.input is None:
+            if call.arguments.strip():
+                self._log.repaired("history.arguments", self._request.path(call.at), "invalid arguments were wrapped")
+            call.input = {"invalid_arguments": call.arguments} if call.arguments.strip() else {}
+            call.arguments = dumps_text(call.input)
+
+    def _derive_id(self, given: str) -> str:
+        # Nine letters and digits is the one form that every provider takes. The count of earlier calls tells
+        # repeats apart, the same way on every replay.
+        derived = given
+        while derived is given or derived in self.used_ids:
+            derived = sha256(f"{len(self.used_ids)}:{derived}".encode()).hexdigest()[:9]
+        return derived
+
+    def _add_result(self, result: Result) -> None:
+        call = self._call_of.get(result.call_id)
+        if call is not None and call.result is not None and (twins := self._twins.get(result.call_id)):
+            call = self._call_of[result.call_id] = twins.popleft()
+        if call is not None and call.result is None:
+            call.result = result
+            if self._history[-1] is not (turn := self._turn_of[result.call_id]):
+                self._fold_into(turn, result)
+        elif call is not None and call.result is not None and self._turn_of[result.call_id] is self._latest:
+            call.result.parts += result.parts  # Codex's code mode gives one call several outputs
+        else:
+            self._log.repaired("history.stray_result", self._request.path(result.at), "it was sent as user text")
+            label = Text(f"Output of an earlier tool call ({result.call_id}):")
+            _keep_content(message := Message("user", [label, *result.parts], result.at))
+            self._history.append(message)
+
+    def _fold_into(self, turn: Turn, result: Result) -> None:
+        """Something came between a call and its result. The model's own words join the calling turn."""
+        self._log.repaired("history.order", self._request.path(result.at), "the result was moved up to its call")
+        last = self._history[-1]
+        if type(last) is Turn and not last.calls:
+            turn.items += last.items
+            self._history.pop()
+            self._latest = turn if self._history[-1] is turn else None
+
+
+def _keep_content(message: Message) -> bool:
+    """Remove blank text, and tell whether anything is left."""
+    for part in message.parts:
+        if type(part) is Text and (not part.text or part.text.isspace()):
+            message.parts = [part for part in message.parts if type(part) is not Text or part.text.strip()]
+            break
+    return bool(message.parts)

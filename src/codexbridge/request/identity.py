@@ -1,0 +1,94 @@
+"""The names under which a client's tools go up, and the way back."""
+
+import re
+from hashlib import sha256
+
+from msgspec import Struct
+
+from .model import ToolKind
+
+_LONGEST_NAME = 64
+_is_legal = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST_NAME}}}").fullmatch
+_Key = tuple[str, str, str]
+
+
+class ToolIdentity(Struct, frozen=True):
+    """A tool as the client declared it."""
+
+    name: str
+    kind: ToolKind = "function"
+    namespace: str | None = None
+
+
+class ToolIdentityMap:
+    """Gives each tool a function name that every provider accepts, and restores the tool from that name.
+
+    A legal name stays as it is. Any other gets a hash of itself, so it does not depend on the other tools.
+    """
+
+    __slots__ = ("_identities", "_names", "_variants")
+
+    def __init__(self) -> None:
+        self._identities: dict[str, ToolIdentity] = {}
+        self._names: dict[_Key, str] = {}
+        self._variants: dict[str, ToolIdentity | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._identities)
+
+    def __contains__(self, provider_name: str) -> bool:
+        return provider_name in self._identities
+
+    def add(self, name: str, kind: ToolKind = "function", namespace: str | None = None) -> str:
+        """Declare a tool and return its provider name. Declaring it again changes nothing."""
+        key = _key(name, kind, namespace)
+        if key not in self._names:
+            provider_name = _flatten(key)
+            while provider_name in self._identities:
+                provider_name = _hashed(provider_name, key)
+            self._names[key] = provider_name
+            self._identities[provider_name] = ToolIdentity(name, kind, namespace)
+            self._variants = None
+        return self._names[key]
+
+    def provider_name(self, name: str, kind: str = "function", namespace: str | None = None) -> str:
+        """The name for a call in the history, whose tool may no longer be declared."""
+        key = _key(name, kind, namespace)
+        return self._names.get(key) or _flatten(key)
+
+    def restore(self, provider_name: str) -> ToolIdentity:
+        """The tool that a model means. An unknown name comes back as a function, for the client to refuse."""
+        return self._identities.get(provider_name) or self._variant(provider_name) or ToolIdentity(provider_name)
+
+    def is_whole_name(self, text: str) -> bool:
+        """Whether `text` names a tool and cannot be the first piece of another's name."""
+        return text in self._identities and sum(name.startswith(text) for name in self._identities) == 1
+
+    def _variant(self, called: str) -> ToolIdentity | None:
+        """Models change a name's case, or write a namespace with a dot or not at all. Forgive that if unambiguous."""
+        if self._variants is None:
+            self._variants = {}
+            for name, tool in self._identities.items():
+                for variant in {
+                    name.lower(),
+                    tool.name.lower(),
+                    f"{tool.namespace or 'functions'}.{tool.name}".lower(),
+                }:
+                    self._variants[variant] = None if variant in self._variants else tool
+        return self._variants.get(called.lower())
+
+
+def _key(name: str, kind: str, namespace: str | None) -> _Key:
+    # To Codex, no namespace and "functions" are the same. Custom tools share the functions' names.
+    return "function" if kind == "custom" else kind, "" if namespace in (None, "functions") else namespace or "", name
+
+
+def _flatten(key: _Key) -> str:
+    _, namespace, name = key
+    if namespace:
+        name = f"{namespace.removesuffix('__')}__{name}"
+    return name if _is_legal(name) else _hashed(re.sub(r"[^A-Za-z0-9_-]", "_", name[:_LONGEST_NAME]), key)
+
+
+def _hashed(name: str, key: _Key) -> str:
+    return f"{name[: _LONGEST_NAME - 9]}_{sha256(repr((name, key)).encode()).hexdigest()[:8]}"

@@ -1,0 +1,160 @@
+"""Tool planning: every tool that the client runs goes up as a function, under a choice that the provider takes."""
+
+from ..codec import Json
+from ..diagnostics import Diagnostics
+from ..errors import RequestError
+from ..providers.profile import Profile
+from .identity import ToolIdentityMap
+from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
+from .schemas import with_bare_refs, with_object_root
+
+_STRING: Json = {"type": "string"}
+_STRINGS: Json = {"type": "array", "items": _STRING}
+_INTEGER: Json = {"type": "integer"}
+_ROOT_UNIONS = {"anyOf", "oneOf", "allOf"}
+
+
+def _object(*required: str, **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+_STAND_INS: dict[ToolKind, tuple[str, Json]] = {
+    "custom": (
+        'Put the whole input, as raw text, in the "input" argument.',
+        _object("input", input=_STRING),
+    ),
+    "shell": (
+        "Runs shell commands in order and returns their output.",
+        _object("commands", commands=_STRINGS, timeout_ms=_INTEGER, max_output_length=_INTEGER),
+    ),
+    "local_shell": (
+        "Runs one program, given as an argument vector, and returns its output.",
+        _object(
+            "command",
+            command=_STRINGS,
+            env={"type": "object", "additionalProperties": _STRING},
+            timeout_ms=_INTEGER,
+            user=_STRING,
+            working_directory=_STRING,
+        ),
+    ),
+    "apply_patch": (
+        "Creates, updates or deletes one file. The diff is in V4A form: to create, every line starts with +; "
+        "to update, hunks start with @@ and their lines with a space, - or +. A deletion has no diff.",
+        _object(
+            "operation",
+            operation=_object(
+                "type",
+                "path",
+                type={"type": "string", "enum": ["create_file", "update_file", "delete_file"]},
+                path=_STRING,
+                diff=_STRING,
+            ),
+        ),
+    ),
+    "tool_search": ("Searches for more tools and makes those found callable.", _object("query", query=_STRING)),
+}
+
+
+def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIdentityMap:
+    """Leave only functions, under their provider names, in `request.tools`, and fit the tool choice to them."""
+    identities = ToolIdentityMap()
+    planned: dict[str, Tool] = {}
+    for tool in request.tools:
+        name = identities.add(tool.name, tool.kind, tool.namespace)
+        if name not in planned:
+            planned[name] = _as_function(tool, name, profile, log)
+    request.tools = list(planned.values())
+    _plan_hosted_tools(request, profile, log)
+    if request.tool_choice is not None:
+        _plan_choice(request, request.tool_choice, identities, profile, log)
+    if not (request.tools or request.hosted_tools or request.web_search):
+        request.tool_choice = None
+        request.options.pop("parallel_tool_calls", None)
+    if profile.max_tools is not None and len(request.tools) > profile.max_tools:
+        message = f"{len(request.tools)} tools are declared, and {profile.name} takes at most {profile.max_tools}."
+        raise RequestError(message, code="too_many_tools", path="tools")
+    return identities
+
+
+def _as_function(tool: Tool, name: str, profile: Profile, log: Diagnostics) -> Tool:
+    description, parameters = tool.description, tool.parameters
+    if tool.kind != "function":
+        advice, stand_in = _STAND_INS[tool.kind]
+        description, parameters = f"{description}\n\n{advice}" if description else advice, parameters or stand_in
+        if tool.grammar:
+            description += (
+                f" It must follow this {tool.grammar.get('syntax')} grammar:\n{tool.grammar.get('definition')}"
+            )
+            log.degraded("tool.grammar", f"tools[{name}]", "the grammar is described to the model, not enforced")
+    parameters = with_object_root(parameters)
+    if (profile.bare_refs or profile.protocol == "messages") and not _ROOT_UNIONS.isdisjoint(parameters):
+        log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
+    return Tool(
+        name,
+        description,
+        with_bare_refs(parameters) if profile.bare_refs else parameters,
+        tool.strict,
+        cache=tool.cache,
+    )
+
+
+def _plan_hosted_tools(request: Request, profile: Profile, log: Diagnostics) -> None:
+    if request.web_search is not None:
+        # Only OpenAI's Responses API can search without going to the live web.
+        offline_is_possible = profile.web_search == "openai" and profile.protocol == "responses"
+        if profile.web_search is None or not (request.web_search.live or offline_is_possible):
+            lacks = "hosted web search" if profile.web_search is None else "web search without live access"
+            log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} has no {lacks}")
+            request.web_search = None
+    speaks_client = request.protocol == profile.protocol and not profile.repair
+    if request.hosted_tools and not (speaks_client or request.protocol == "images"):
+        for tool in request.hosted_tools:
+            log.dropped("tool.hosted", f"tools[{tool.value.get('type')}]", f"{profile.name} has no such tool")
+        request.hosted_tools = []
+
+
+def _plan_choice(
+    request: Request, choice: ToolChoice, identities: ToolIdentityMap, profile: Profile, log: Diagnostics
+) -> None:
+    if choice.tools is not None:
+        _narrow(request, choice, choice.tools, identities, profile, log)
+    if choice.mode == "none" and "none" not in profile.tool_choices:
+        log.repaired("tool.choice", "tool_choice", f"{profile.name} lacks 'none', so the tools were left out")
+        request.tools, request.hosted_tools, request.web_search = [], [], None
+    elif choice.mode == "required" and "required" not in profile.tool_choices:
+        log.degraded("tool.choice", "tool_choice", f"{profile.name} cannot be made to call a tool")
+        choice.mode = "auto"
+    thinking = profile.thinks_by_default if request.effort is None else request.effort != "none"
+    if choice.mode in ("required", "named") and thinking and not profile.forces_while_thinking:
+        log.degraded("reasoning.off", "tool_choice", f"{profile.name} cannot force a call while thinking")
+        request.effort = "none"
+    if choice.mode not in profile.tool_choices:
+        request.tool_choice = None
+
+
+def _narrow(
+    request: Request,
+    choice: ToolChoice,
+    chosen: list[ToolRef],
+    identities: ToolIdentityMap,
+    profile: Profile,
+    log: Diagnostics,
+) -> None:
+    """Name the one function that is forced or, where that cannot be said, offer only the chosen tools."""
+    names = {identities.provider_name(ref.name, ref.kind, ref.namespace) for ref in chosen}
+    kinds = {ref.kind for ref in chosen}
+    functions = [tool for tool in request.tools if tool.name in names]
+    hosted = [tool for tool in request.hosted_tools if tool.value.get("type") in kinds]
+    search = request.web_search if "web_search" in kinds else None
+    choice.tools = None
+    if choice.mode == "named" and functions and "named" in profile.tool_choices:
+        choice.tools = [ToolRef(functions[0].name)]
+    elif choice.mode == "named" and not (functions or hosted or search):
+        if kinds <= {"function", "custom"}:
+            raise RequestError(f"no tool is named {chosen[0].name!r}.", path="tool_choice")
+        log.dropped("tool.choice", "tool_choice", "the chosen tool was left out")
+        choice.mode = "auto"
+    else:
+        request.tools, request.hosted_tools, request.web_search = functions, hosted, search
+        choice.mode = "required" if choice.mode == "named" else choice.mode

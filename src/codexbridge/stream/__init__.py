@@ -1,0 +1,1 @@
+"""The reply side: one state machine, and what drives it."""

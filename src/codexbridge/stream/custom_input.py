@@ -1,0 +1,102 @@
+"""Recovers a custom tool's raw input from function arguments, while they stream."""
+
+import json
+import re
+from collections.abc import Callable
+
+from ..codec import loads, loads_object, mend
+
+_OPENING = re.compile(r'\s*\{\s*"input"\s*:\s*"')
+_LONGEST_OPENING = 64
+_STRING_BODY = re.compile(r'[^"\\]*(?:\\.[^"\\]*)*', re.DOTALL)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+# At the end of a fragment: the high half of a pair, the beginning of a \u escape, or both.
+_UNFINISHED = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\u[0-9a-fA-F]{0,3})?")
+_ESCAPED = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
+
+
+class CustomInput:
+    """The input is due as `{"input": "..."}`, but models also use another key or no wrapper at all."""
+
+    __slots__ = ("_held", "_step", "content")
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self._held: list[str] = []
+        self._step: Callable[[CustomInput, str], str] = CustomInput._opening
+
+    def feed(self, fragment: str) -> str:
+        """The input that this fragment of the arguments settles."""
+        text = self._step(self, fragment)
+        self.content += text.encode()
+        return text
+
+    def finish(self, *, final: bool) -> str | None:
+        """The rest of the input, or None unless it is whole. `final` says that no more can come."""
+        held = "".join(self._held)
+        rest: str | None
+        if self._step is CustomInput._string:
+            rest = None
+        elif self._step is CustomInput._closing:
+            # An unescaped quote ends the string early. Running what came before it would be half a call.
+            rest = None if loads_object('{"input":"' + held) is None else ""
+        elif self._step is CustomInput._bare or not held.strip():
+            rest = "" if final else None
+        else:
+            rest = _unwrapped(held)
+        self.content += (rest or "").encode()
+        return rest
+
+    def _opening(self, fragment: str) -> str:
+        text = "".join(self._held) + fragment
+        self._held = [text]
+        if opening := _OPENING.match(text):
+            self._held, self._step = [], CustomInput._string
+            return self._string(text[opening.end() :])
+        if text.lstrip()[:1] not in '{"':
+            self._held, self._step = [], CustomInput._bare
+            return text
+        if len(text) > _LONGEST_OPENING:
+            self._step = CustomInput._other_wrapper
+        return ""
+
+    def _string(self, fragment: str) -> str:
+        text = self._held.pop() + fragment if self._held else fragment
+        if "\\" not in text and '"' not in text:
+            return text
+        end = _STRING_BODY.match(text).end()  # type: ignore[union-attr]
+        if text[end : end + 1] == '"':
+            self._step = CustomInput._closing
+        elif "\\u" in text[-13:]:
+            escapes = (escape.start() for escape in _ESCAPE.finditer(text, 0, end))
+            end = next((start for start in escapes if _UNFINISHED.fullmatch(text, start, end)), end)
+        if end < len(text):
+            self._held.append(text[end:])
+        try:
+            return str(loads(f'"{text[:end]}"'))
+        except ValueError:  # models leave newlines raw, and write escapes that JSON lacks
+            return mend(_ESCAPE.sub(_unescape, text[:end]))
+
+    def _closing(self, fragment: str) -> str:
+        self._held.append(fragment)
+        return ""
+
+    def _other_wrapper(self, fragment: str) -> str:
+        return self._closing(fragment)
+
+    def _bare(self, fragment: str) -> str:
+        return fragment
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    return chr(int(escape[1][1:], 16)) if len(escape[1]) == 5 else _ESCAPED.get(escape[1], escape[0])
+
+
+def _unwrapped(arguments: str) -> str | None:
+    try:
+        value = json.loads(arguments, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(value, dict):
+        value = value["input"] if "input" in value else next(iter(value.values())) if len(value) == 1 else value or ""
+    return mend(value) if isinstance(value, str) else arguments

@@ -1,0 +1,89 @@
+"""How a turn ends."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..errors import UpstreamError
+from .blocks import Block
+
+
+class ResponseStreamPhase(StrEnum):
+    """Where a reply stands. The last three are terminal."""
+
+    IDLE = "idle"
+    IN_PROGRESS = "in_progress"
+    COMPLETED = "completed"
+    INCOMPLETE = "incomplete"
+    FAILED = "failed"
+
+
+Reason = Literal["stop", "tool_calls", "pause", "length", "content_filter", "error"]
+
+
+def _meaning(reason: Reason, spellings: str) -> dict[str, Reason]:
+    return dict.fromkeys(spellings.split(), reason)
+
+
+# Whether a turn ended in calls is decided by the calls, since providers get that wrong both ways.
+# Anything not listed (network_error, insufficient_system_resource, repetition_truncation...) is a failure.
+FINISH_REASONS = (
+    _meaning("stop", "stop end_turn stop_sequence eos eos_token end complete completed normal finished")
+    | _meaning("stop", "tool_calls tool_call tool_use function_call")
+    | _meaning("pause", "pause pause_turn")
+    | _meaning("length", "length max_tokens max_output_tokens model_length model_context_window_exceeded")
+    | _meaning("content_filter", "content_filter content_filtered sensitive refusal safety recitation")
+    | _meaning("content_filter", "prohibited_content blocklist spii guardrail_intervened")
+)
+_PHASES = {
+    "length": ResponseStreamPhase.INCOMPLETE,
+    "content_filter": ResponseStreamPhase.INCOMPLETE,
+    "error": ResponseStreamPhase.FAILED,
+}
+
+
+class Usage(Struct, frozen=True):
+    """Token counts. Input includes the cached and cache-write shares, and output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    image_tokens: int = 0
+
+
+class Ending(Struct, frozen=True):
+    """The verdict on a turn. A terminal hook sees it before the client does, and may return another."""
+
+    reason: Reason
+    blocks: list[Block] = []
+    usage: Usage | None = None
+    error: UpstreamError | None = None
+    provider_reason: str | None = None
+    stop_sequence: str | None = None
+
+    @property
+    def phase(self) -> ResponseStreamPhase:
+        """The terminal phase that this ending leads to."""
+        return _PHASES.get(self.reason, ResponseStreamPhase.COMPLETED)
+
+    @property
+    def answer(self) -> str:
+        """The turn's text, without commentary that led up to a tool."""
+        return "".join([block.text for block in self.blocks if block.kind == "text" and block.phase != "commentary"])
+
+    @property
+    def refused(self) -> bool:
+        """Whether the model refused in words."""
+        return any(block.kind == "refusal" for block in self.blocks)
+
+    def fail(self, message: str, *, code: str = "server_error") -> "Ending":
+        """This ending, turned into a failure."""
+        return replace(self, reason="error", error=UpstreamError(message, code=code))
+
+
+TerminalHook: TypeAlias = Callable[[Ending], Ending | None]

@@ -1,0 +1,110 @@
+"""The same protocol on both sides: whole frames go through untouched, while a silent machine watches."""
+
+import re
+from typing import Any
+
+from ..codec import Json, dumps, loads_object
+from ..diagnostics import Diagnostics
+from ..errors import UpstreamError
+from ..sse import Framer, fields_of
+from .lane import Lane
+from .machine import Machine
+from .roles import Reader, Writer
+from .translator import Out, Stream, concatenate
+
+_MODEL = re.compile(rb'("model": ?)"[^"\\]*(?:\\.[^"\\]*)*"')
+
+
+class Passthrough(Stream[Out]):
+    """Writes only where the upstream did not: keepalives, an ending after a cut, a stream for a JSON body."""
+
+    def __init__(self, machine: Machine, reader: Reader, *, hold_ending: bool = False, rename: bool = False) -> None:
+        super().__init__(machine, reader, hold_ending=hold_ending)
+        self._model = dumps(machine.context.model) if rename else None
+        self._log = machine.context.log
+        # Nothing is lost on this path, whatever the watching reader cannot place.
+        machine.writer, machine.context.log = Writer(machine.context), Diagnostics()
+        self._first = self._last = b""
+        self._own_ending: list[bytes] | None = None  # the upstream's terminal frame and what follows, until sent
+
+    def keepalive(self) -> Out:
+        if self.ending is None and not self._first:
+            # An event of ours would carry an id that the upstream's events then contradict.
+            return self._deliver(b": keepalive\n\n")
+        if self.ending is None:
+            self._resume()
+            self._writer.keepalive()
+        return self._flush()
+
+    def body(self) -> Json:
+        return super().body() if self._own_ending is None else self._reader.whole_body() or {}
+
+    def _read_to_end(self, body: bytearray | None) -> None:
+        if self._is_whole:
+            self._machine.writer, self._machine.context.log = self._writer, self._log
+        super()._read_to_end(body)
+        if not self._is_whole and self.ending is not None and self.ending.error is None:
+            self._own_ending = []
+
+    def _retract(self, error: UpstreamError) -> None:
+        self._own_ending = None
+        super()._retract(error)
+
+    def _repeat(self, lane: Lane, text: str, frame: bytes) -> Out:
+        self._last = frame
+        return self._deliver(frame if self._model is None else self._renamed(frame, self._model))
+
+    def _forward(self, frame: bytes, data: bytes | None, terminated: bool) -> Out:
+        if not terminated:
+            frame = frame.rstrip(b"\r\n") + b"\n\n"
+        if self._model is not None:
+            frame = self._renamed(frame, self._model)
+        if b'"error"' in frame:
+            frame = self._machine.context.without_key(frame)
+        if self._machine.ending is not None:
+            self._own_ending = [frame]
+            return self._flush()
+        if data:
+            self._first, self._last = self._first or frame, frame
+        return self._deliver(frame)
+
+    def _after_ending(self, frame: bytes, terminated: bool) -> Out:
+        if self._own_ending is not None and (terminated or frame.rstrip().endswith(b"[DONE]")):
+            self._own_ending.append(frame)
+        return self._flush()
+
+    def _flush(self) -> Out:
+        if self._own_ending is None:
+            if self.ending is not None and not self._announced and self._writer is not self._machine.writer:
+                self._resume() if self._first else self._writer.start()
+            return self._deliver(self._written_bytes())
+        if not (self._announced or self._due_ending()):
+            return self._deliver(b"")
+        frames, self._own_ending = self._own_ending, []
+        return self._deliver(b"".join(frames))
+
+    def _resume(self) -> None:
+        self._writer.resume(_event_in(self._first) or {}, _event_in(self._last) or {})
+
+    def _deliver(self, frames: bytes) -> Out:
+        raise NotImplementedError
+
+    @staticmethod
+    def _renamed(frame: bytes, model: bytes) -> bytes:
+        return _MODEL.sub(lambda found: found[1] + model, frame, count=1)
+
+
+class BytePassthrough(Passthrough[bytes]):
+    _deliver = staticmethod(bytes)  # type: ignore[assignment]
+    _join = staticmethod(b"".join)  # type: ignore[assignment]
+
+
+class EventPassthrough(Passthrough[list[Any]]):
+    _join = staticmethod(concatenate)
+
+    def _deliver(self, frames: bytes) -> list[Any]:
+        return [event for frame in Framer().split(frames) if (event := _event_in(frame))]
+
+
+def _event_in(frame: bytes) -> Json | None:
+    return loads_object(fields_of(frame).get(b"data", b"").decode(errors="replace"))

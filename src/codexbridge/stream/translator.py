@@ -1,0 +1,263 @@
+"""Drives a reader and the machine with an upstream's bytes, and hands back what the writer made of them."""
+
+from codecs import BOM_UTF8
+from typing import Any, Generic, TypeVar
+
+from ..codec import Json, dumps
+from ..errors import BridgeError, UpstreamError
+from ..sse import Framer, escape_separators, fields_of, too_large
+from ..upstream_errors import read_error_body
+from .blocks import CallBlock
+from .ending import Ending
+from .lane import Lane, learn
+from .machine import Machine
+from .roles import Reader
+
+Out = TypeVar("Out")
+
+FRAMES_BEFORE_LANE = 4  # learning costs about as much as this many frames
+_WORTHWHILE_BYTES = 2048
+_BLANK = b" \t\r\n" + BOM_UTF8
+
+
+class Stream(Generic[Out]):
+    """One reply, translated as it arrives. Neither `feed` nor `close` raises because of the upstream's bytes."""
+
+    def __init__(self, machine: Machine, reader: Reader, *, hold_ending: bool = False) -> None:
+        self._machine = machine
+        self._reader = reader
+        self._writer = machine.writer
+        self._limits = machine.context.limits
+        self._framer = Framer()
+        self._pending = self._framer.pending
+        self._body: bytearray | None = bytearray()  # the input, for as long as it is not known to be SSE
+        self._is_whole = False
+        self._room = self._limits.stream_bytes
+        self._holds_ending = hold_ending
+        self._announced = False
+        self._lane: Lane | None = None
+        self._lent = 0
+        self._patience = self._plain_frames_due = FRAMES_BEFORE_LANE
+
+    @property
+    def ending(self) -> Ending | None:
+        """How the turn ended, once that is known. There is then no need to read on."""
+        return self._machine.ending
+
+    @property
+    def has_output(self) -> bool:
+        """Whether the model has begun to answer. Until then, another upstream could take over unnoticed."""
+        return self._machine.first_output_at is not None
+
+    def feed(self, chunk: bytes) -> Out:
+        """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
+        lane = self._lane
+        if lane is not None and not self._pending and (text := lane.read(chunk)):
+            return self._repeat(lane, text, chunk)
+        if self._body is not None and not (chunk := self._sniff(self._body, chunk)):
+            return self._flush()
+        frames = self._framer.split(chunk)
+        out = self._translate(frames[0]) if len(frames) == 1 else self._join([self._translate(f) for f in frames])
+        if self._pending and len(self._pending) > self._limits.event_bytes:
+            self._pending.clear()
+            self._fail(too_large(self._limits.event_bytes))
+            return self._join([out, self._flush()])
+        return out
+
+    def keepalive(self) -> Out:
+        """A real, harmless event that resets the client's idle timer. Comments do not reset Codex's."""
+        if self._machine.ending is None:
+            self._machine.ensure_started()
+            self._writer.keepalive()
+        return self._flush()
+
+    def end_input(self, error: BaseException | str | None = None) -> Out:
+        """With `hold_ending`, end the input but keep the terminal event back, for `close` to send or to fail."""
+        rest, body, self._body = self._framer.rest(), self._body, None
+        outputs = [self._translate(rest, terminated=False)] if rest.strip() and error is None else []
+        if self._machine.ending is None:
+            try:
+                if error is None:
+                    self._read_to_end(body)
+            except Exception as fault:
+                self._fail(unreadable(fault, bytes(body or b"")))
+            self._fail(_broken(error or "The upstream's reply broke off before its end."))
+        return self._join([*outputs, self._flush()])
+
+    def close(self, error: BaseException | str | None = None) -> Out:
+        """End the input and return the rest, with exactly one ending. Pass `error` if the link broke."""
+        out = self.end_input(error)
+        if not self._holds_ending:
+            return out
+        self._holds_ending = False
+        if error is not None and not self._announced:
+            self._retract(_broken(error))
+        return self._join([out, self._flush()])
+
+    def body(self) -> Json:
+        """The unstreamed form of the reply. It exists once there is an `ending`."""
+        if self._machine.ending is None:
+            raise BridgeError("The stream has not ended.", code="bridge.stream.missing_terminal")
+        return self._writer.body(self._machine.ending)
+
+    def _sniff(self, body: bytearray, chunk: bytes) -> bytes:
+        """Providers send JSON where a stream was due, so the first byte decides. Returns what is SSE."""
+        if not self._is_whole and (first := chunk.lstrip(_BLANK)[:1]):
+            if first not in b"{[<":
+                self._body = None
+                return (bytes(body) + chunk).removeprefix(BOM_UTF8)
+            self._is_whole = True
+        if self._machine.ending is None:
+            body += chunk
+        if len(body) > self._limits.event_bytes:
+            self._fail(too_large(self._limits.event_bytes, "A reply"))
+        return b""
+
+    def _read_to_end(self, body: bytearray | None) -> None:
+        if body and self._is_whole:
+            self._reader.read_whole(bytes(body))
+        if self._machine.ending is None:
+            self._reader.end()
+
+    def _translate(self, frame: bytes, terminated: bool = True) -> Out:
+        if (lane := self._lane) is not None:
+            if text := lane.read(frame):
+                return self._repeat(lane, text, frame)
+            self._leave(lane)
+        if self._machine.ending is not None:
+            return self._after_ending(frame, terminated)
+        self._room -= len(frame)
+        data = text = None
+        try:
+            if self._room < 0:
+                raise too_large(self._limits.stream_bytes, "The stream")
+            if len(frame) > self._limits.event_bytes:
+                raise too_large(self._limits.event_bytes)
+            fields = fields_of(frame)
+            if data := fields.get(b"data"):
+                text = self._reader.read(data, fields.get(b"event", b""))
+            elif b"error" in fields or frame.lstrip().startswith(b"{"):  # an error written with no `data:`
+                raise read_error_body(fields.get(b"error", frame))
+        except Exception as fault:
+            self._fail(
+                unreadable(fault, data or b"") if terminated else _broken("The upstream's reply broke off mid-event.")
+            )
+            return self._flush()
+        if text is None:
+            return self._forward(frame, data, terminated)
+        events = len(self._writer.events)
+        out = self._forward(frame, data, terminated)
+        self._plain_frames_due -= 1
+        if self._plain_frames_due <= 0:
+            self._enter(frame, text, out if events == 1 else None)
+        return out
+
+    def _enter(self, frame: bytes, text: str, output: Out | None) -> None:
+        block = self._machine.open
+        self._lent = min(self._room, self._limits.event_bytes)
+        self._lane = lane = learn(frame, text, block, self._lent) if block else None
+        if lane and type(output) is bytes and not (type(block) is CallBlock and block.input):
+            lane.remember_output(output, text)
+
+    def _leave(self, lane: Lane) -> None:
+        used = self._lent - lane.room
+        self._room -= used
+        self._lane = None
+        # Where frames keep changing shape, try less and less often.
+        self._patience = FRAMES_BEFORE_LANE if used > _WORTHWHILE_BYTES else 4 * self._patience
+        self._plain_frames_due = self._patience
+
+    def _fail(self, error: UpstreamError) -> None:
+        self._lane = None
+        if self._machine.ending is None:
+            self._machine.ensure_started()
+            self._machine.fail(error)
+
+    def _retract(self, error: UpstreamError) -> None:
+        self._machine.retract(error)
+
+    def _due_ending(self) -> Ending | None:
+        """The ending, at the one moment at which the client is to be told it."""
+        ending = self._machine.ending
+        if ending is None or self._announced or (self._holds_ending and ending.error is None):
+            return None
+        self._announced = True
+        return ending
+
+    def _repeat(self, lane: Lane, text: str, frame: bytes) -> Out:
+        self._machine.extend(lane.block, text)
+        return self._flush()
+
+    def _forward(self, frame: bytes, data: bytes | None, terminated: bool) -> Out:
+        return self._flush()
+
+    def _after_ending(self, frame: bytes, terminated: bool) -> Out:
+        return self._flush()
+
+    def _written_bytes(self) -> bytes:
+        writer, trailer = self._writer, b""
+        if self._machine.ending is not None and (ending := self._due_ending()):
+            writer.end(ending)
+            trailer = writer.trailer(ending)
+        events = writer.events
+        if not events:
+            return trailer
+        out = writer.encode(events[0]) if len(events) == 1 else b"".join(map(writer.encode, events))
+        events.clear()
+        return escape_separators(out) + trailer
+
+    def _flush(self) -> Out:
+        raise NotImplementedError
+
+    def _join(self, outputs: list[Out]) -> Out:
+        raise NotImplementedError
+
+
+def concatenate(outputs: list[list[Any]]) -> list[Any]:
+    return [event for events in outputs for event in events]
+
+
+class EventStream(Stream[list[Any]]):
+    _join = staticmethod(concatenate)
+
+    def _flush(self) -> list[Any]:
+        writer = self._writer
+        if self._machine.ending is not None and (ending := self._due_ending()):
+            writer.end(ending)
+        events, writer.events = writer.events, []
+        return events
+
+
+class ByteStream(Stream[bytes]):
+    _flush = Stream._written_bytes
+    _join = staticmethod(b"".join)  # type: ignore[assignment]
+
+    def _repeat(self, lane: Lane, text: str, frame: bytes) -> bytes:
+        if lane.template is None:
+            return super()._repeat(lane, text, frame)
+        lane.block.content += text.encode()
+        literal = dumps(text) if text.isascii() else escape_separators(dumps(text))
+        if not lane.numbered:
+            return lane.template % literal
+        self._writer.sequence += 1
+        return lane.template % (literal, self._writer.sequence - 1)
+
+
+def _broken(cause: BaseException | str) -> UpstreamError:
+    if isinstance(cause, UpstreamError):
+        return cause
+    if isinstance(cause, BaseException):
+        cause = f"The upstream's reply broke off: {type(cause).__name__}: {cause}".removesuffix(": ")
+    return UpstreamError(cause, code="stream_interrupted")
+
+
+def unreadable(fault: Exception, data: bytes) -> UpstreamError:
+    if isinstance(fault, UpstreamError):
+        return fault
+    if data.lstrip(_BLANK).startswith((b"<", b"[{", b"[\n", b'{"error"')):
+        return read_error_body(data)
+    error = UpstreamError(
+        f"The upstream's reply is unreadable: {type(fault).__name__}: {fault}"[:500], code="invalid_reply"
+    )
+    error.__cause__ = fault
+    return error
