@@ -1,0 +1,210 @@
+"""Reads a Chat provider's stream or whole reply."""
+
+from typing import Any
+
+import msgspec
+
+from ...codec import dumps_text, loads_as
+from ...errors import UpstreamError
+from ...stream.blocks import Citation
+from ...stream.ending import FINISH_REASONS
+from ...stream.machine import Machine
+from ...stream.roles import Reader
+from ...upstream_errors import read_error, read_error_body
+from . import wire
+from .calls import CallSorter
+from .state import REASONING_FIELD, CarriedState
+from .think import ThinkSplitter
+from .usage import read_usage
+
+# Not strict, so that a count sent as 12.0 or an index as "0" is read for what it means.
+_CHUNK = msgspec.json.Decoder(wire.Chunk, strict=False)
+_NO_GROQ = wire.Groq()
+
+
+class ChatReader(Reader):
+    """The ending waits for `[DONE]` or the end of input: usage, text and errors all come after finish reasons."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._think = ThinkSplitter(machine)
+        self._state = CarriedState(machine)
+        self._calls = CallSorter(machine, self._state)
+        self._finish_reason: str | None = None
+        self._stop_sequence: str | None = None
+        self._reasoning_from: str | None = None  # the plain field and the details repeat each other, so one is read
+        self._citations: dict[tuple[str, int, int], Citation] = {}
+
+    def read(self, data: bytes, event: bytes) -> str | None:
+        if event == b"error":
+            self.fail(read_error_body(data))
+        elif len(data) < 16 and data.strip() == b"[DONE]":
+            self._finish()
+        elif event != b"ping":
+            return self._read_chunk(loads_as(data, _CHUNK), data, False)
+        return None
+
+    def read_whole(self, body: bytes) -> None:
+        chunk = loads_as(body, _CHUNK)
+        if not chunk.choices:
+            raise read_error_body(body)
+        self._read_chunk(chunk, body, True)
+        if self.machine.ending is None:
+            self._finish()
+
+    def end(self) -> None:
+        if self._finish_reason is not None:
+            self._finish()
+
+    def _read_chunk(self, chunk: wire.Chunk, data: bytes, whole: bool) -> str | None:
+        machine = self.machine
+        if machine.first_output_at is None:
+            machine.ensure_started(chunk.model)
+        plain = not (chunk.usage or chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
+        if not plain and (error := self._read_envelope(chunk, data)):
+            machine.fail(error)
+            return None
+        if chunk.search_results or chunk.web_search or chunk.citations:
+            urls = [wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
+            self._note_sources(chunk.search_results or chunk.web_search or urls)
+        fragment = None
+        choices = chunk.choices or ()
+        for choice in choices:
+            if choice.index:
+                machine.context.log.dropped("output.choices", "choices", "only the first choice is translated")
+            elif choice.error:
+                machine.fail(read_error({"error": choice.error}))
+                return None
+            else:
+                if choice.delta and not (whole and choice.message):
+                    fragment = self._read_delta(choice.delta, whole)
+                elif choice.message and machine.first_output_at is None:  # in a stream, it can also repeat the deltas
+                    self._read_delta(choice.message, True)
+                if choice.finish_reason or choice.usage:
+                    self._read_finish(choice)
+        return fragment if plain and len(choices) == 1 else None
+
+    def _read_envelope(self, chunk: wire.Chunk, data: bytes) -> UpstreamError | None:
+        groq = chunk.x_groq or _NO_GROQ
+        self._read_usage(chunk.usage or groq.usage)
+        if chunk.error or (chunk.message and not chunk.choices):
+            return read_error_body(data)
+        if groq.error or (chunk.base_resp and chunk.base_resp.get("status_code")):
+            return read_error(groq.error or chunk.base_resp)
+        return None
+
+    def _read_usage(self, given: wire.Usage | None) -> None:
+        if given and (usage := read_usage(given)):
+            self.machine.set_usage(usage)
+
+    def _read_finish(self, choice: wire.Choice) -> None:
+        self._read_usage(choice.usage)
+        # Some gateways follow a `length` with a `stop`. The worse news stands.
+        if choice.finish_reason and self._is_clean():
+            self._finish_reason = choice.finish_reason
+            self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
+
+    def _is_clean(self) -> bool:
+        return FINISH_REASONS.get((self._finish_reason or "stop").lower()) == "stop"
+
+    def _read_delta(self, delta: wire.Delta, whole: bool) -> str | None:
+        """Returns the fragment, if the delta holds that and nothing else."""
+        content, calls = delta.content, delta.tool_calls
+        fragment = None
+        if reasoning := delta.reasoning_content or delta.reasoning:
+            if self._reasoning_from is None:
+                self._reasoning_from, self._state.saw_empty_reasoning = "field", False
+                if not delta.reasoning_content:
+                    self._state.fields[REASONING_FIELD] = "reasoning"
+            if self._reasoning_from == "field":
+                fragment = self.machine.write("reasoning", reasoning)
+        elif self._reasoning_from is None and delta.reasoning_content is not None:
+            self._state.saw_empty_reasoning = True
+        has_more = (
+            delta.reasoning_details
+            or delta.refusal
+            or delta.function_call
+            or delta.annotations
+            or delta.extra_content
+            or delta.reasoning_encrypted
+            or delta.audio
+            or delta.images
+            or delta.executed_tools
+        )
+        if has_more:
+            self._read_rare_fields(delta)
+            calls = calls or (delta.function_call and [wire.ToolCall(0, function=delta.function_call)]) or None
+        if content:
+            fragment = self._read_text(content) if type(content) is str else self._read_parts(content)
+        if calls:
+            if not self._think.done:
+                self._think.flush()
+            for piece in calls:
+                fragment = self._calls.read(piece, first_in_chunk=piece is calls[0], whole=whole)
+            has_more = has_more or content or reasoning or len(calls) > 1
+        return None if has_more or (reasoning and content) else fragment
+
+    def _read_rare_fields(self, delta: wire.Delta) -> None:
+        for detail in delta.reasoning_details or ():
+            if (text := self._state.keep_detail(detail)) and self._reasoning_from != "field":
+                self._reasoning_from = "details"
+                self.machine.write("reasoning", text)
+        if delta.extra_content:
+            self._state.fields["extra_content"] = delta.extra_content
+        if delta.reasoning_encrypted:
+            self._state.fields["reasoning_encrypted"] = delta.reasoning_encrypted
+        if delta.annotations:
+            self._note_sources(delta.annotations)
+        if delta.refusal:
+            self.machine.write("refusal", delta.refusal)
+        if delta.images or delta.executed_tools or (delta.audio and any(delta.audio.values())):
+            self._report("images" if delta.images else "executed_tools" if delta.executed_tools else "audio")
+
+    def _read_text(self, text: str) -> str | None:
+        if self._state.fields and not self._is_in_text():  # state must not split the answer in two
+            self._state.seal()
+        if self._think.done:
+            return self.machine.write("text", text)
+        self._think.feed(text)
+        return None
+
+    def _is_in_text(self) -> bool:
+        return self.machine.latest is not None and self.machine.latest.kind == "text"
+
+    def _read_parts(self, content: Any) -> str | None:
+        if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
+            self._read_text(dumps_text(content))
+            return None
+        for part in msgspec.convert(content, list[wire.Part]):
+            if thought := wire.thinking_in(part):
+                self._state.fields[REASONING_FIELD] = "content"
+                self.machine.write("reasoning", thought)
+            elif part.text:
+                self._read_text(part.text)
+            elif part.type not in ("text", "thinking"):
+                self._report(part.type)
+        return None
+
+    def _report(self, what: str) -> None:
+        self.machine.context.log.dropped("output.unsupported", f"output[{what}]", "it has no counterpart")
+
+    def _note_sources(self, sources: list[wire.Source]) -> None:
+        is_first = not self._citations
+        for source in sources:
+            source = source.url_citation or source
+            if url := source.url or source.link:
+                start, end = source.start_index or 0, source.end_index or 0
+                self._citations.setdefault((url, start, end), Citation(url, source.title or url, start, end))
+        if is_first and self._citations and self.machine.context.request.web_search and not self._is_in_text():
+            found = {cited.url: {"url": cited.url, "title": cited.title} for cited in self._citations.values()}
+            self.machine.add("search", {"query": "", "sources": list(found.values())})
+
+    def _finish(self) -> None:
+        self._think.flush()
+        if self._finish_reason is None and self.machine.first_output_at is None:
+            raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
+        for citation in self._citations.values():
+            self.machine.cite(citation)
+        if self._state.fields:
+            self._state.seal(last=self._is_clean())
+        self.machine.finish(self._finish_reason or "stop", self._stop_sequence)

@@ -1,0 +1,223 @@
+"""Writes the request for a Chat provider."""
+
+from ...codec import Json
+from ...diagnostics import Diagnostics
+from ...providers.profile import Profile
+from ...request.model import (
+    Call,
+    File,
+    Image,
+    Message,
+    Native,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Tool,
+    Turn,
+    WebSearch,
+    text_of,
+)
+from ...request.options import write_options
+from ..openai import is_strict, schema_fields
+from ..protocol import report_cache_mark, without_none
+from .state import CALL_EXTRAS, REASONING_FIELD
+from .think import CLOSE, OPEN
+
+_OUR_FIELDS = ("role", "content", "tool_calls", REASONING_FIELD, CALL_EXTRAS)
+_SPELLINGS = ("reasoning_content", "reasoning", "content", OPEN)
+
+
+def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
+    body: Json = {"model": request.model, "messages": _MessageWriter(request, profile, log).write()}
+    if request.streaming:
+        body["stream"] = True
+        body["stream_options"] = {"include_usage": True}
+    tools = [_function(tool, request.protocol) for tool in request.tools] + [
+        tool.value for tool in request.hosted_tools
+    ]
+    if request.web_search is not None:
+        _add_search(body, tools, request.web_search, profile, log)
+    if tools:
+        body["tools"] = tools
+        if choice := request.tool_choice:
+            body["tool_choice"] = (
+                {"type": "function", "function": {"name": choice.tools[0].name}} if choice.tools else choice.mode
+            )
+    else:
+        request.options.pop("parallel_tool_calls", None)
+    if (wanted := request.format) and wanted.schema is not None:
+        body["response_format"] = {"type": "json_schema", "json_schema": schema_fields(wanted, request.protocol)}
+    elif wanted:
+        body["response_format"] = {"type": "json_object"}
+    write_options(body, request, profile, log)
+    return body
+
+
+def _function(tool: Tool, client: str) -> Json:
+    function: Json = {"name": tool.name, "parameters": tool.parameters}
+    if tool.description:
+        function["description"] = tool.description
+    if tool.strict and is_strict(tool, tool.parameters, client):
+        function["strict"] = True
+    return {"type": "function", "function": function}
+
+
+def _add_search(body: Json, tools: list[Json], search: WebSearch, profile: Profile, log: Diagnostics) -> None:
+    domains = search.allowed_domains or []
+    # Searching more widely than the client allows is worse than not searching.
+    if search.blocked_domains or (domains and profile.web_search != "zhipu"):
+        log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} cannot limit a search by domain")
+    elif profile.web_search == "zhipu":
+        if domains[1:]:
+            log.degraded("tool.hosted", "tools[web_search]", f"{profile.name} searches only the first allowed domain")
+        size = "high" if search.context_size == "high" else "medium"
+        options = without_none(content_size=size, search_domain_filter=domains[0] if domains else None)
+        tools.append(
+            {
+                "type": "web_search",
+                "web_search": {"enable": True, "search_engine": "search_std", "search_result": True, **options},
+            }
+        )
+    elif profile.web_search == "xiaomi":
+        location = search.location and {"type": "approximate", **search.location}
+        tools.append(without_none(type="web_search", user_location=location))
+    else:
+        location = search.location and {"type": "approximate", "approximate": search.location}
+        body["web_search_options"] = without_none(search_context_size=search.context_size, user_location=location)
+
+
+class _MessageWriter:
+    def __init__(self, request: Request, profile: Profile, log: Diagnostics) -> None:
+        self._request = request
+        self._profile = profile
+        self._log = log
+        self._messages: list[Json] = []
+
+    def write(self) -> list[Json]:
+        for entry in self._request.history:
+            if type(entry) is Turn:
+                self._add_turn(entry)
+            elif (type(entry) is Message and entry.role == "user") or (
+                type(entry) is Message and self._messages and self._profile.notice_role == "user"
+            ):
+                self._add_user(entry.parts)
+            elif type(entry) is Message:
+                role = self._profile.notice_role if self._messages else "system"
+                self._messages.append(
+                    {"role": role, "content": self._content([p for p in entry.parts if type(p) is Text])}
+                )
+                if media := [part for part in entry.parts if type(part) is not Text]:
+                    self._add_user(media)
+        return self._messages
+
+    def _add_user(self, parts: list[Part]) -> None:
+        if self._profile.alternates and self._messages and self._messages[-1]["role"] == "tool":
+            self._messages.append({"role": "assistant", "content": "Noted."})
+        self._messages.append({"role": "user", "content": self._content(parts)})
+
+    def _add_turn(self, turn: Turn) -> None:
+        parts: list[Part] = []
+        thoughts: list[Reasoning] = []
+        for item in turn.items:
+            if type(item) is Message:
+                parts += item.parts
+            elif type(item) is Reasoning:
+                thoughts.append(item)
+        if not (parts or turn.calls):
+            if thoughts:
+                self._log.dropped(
+                    "reasoning.alone", self._request.path(thoughts[0].at), "no words or calls came with it"
+                )
+            return
+        message: Json = {"role": "assistant", "content": self._content(parts) if parts else ""}
+        self._messages.append(message)
+        if turn.calls:
+            message["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in turn.calls
+            ]
+            self._add_results(turn.calls)
+        if thoughts or self._profile.requires_reasoning:
+            self._restore_reasoning(message, thoughts)
+
+    def _add_results(self, calls: list[Call]) -> None:
+        media: list[Part] = []
+        for call in calls:
+            assert call.result is not None
+            parts = call.result.parts
+            if len(parts) == 1 and type(part := parts[0]) is Text:
+                text = part.text
+            else:
+                text = text_of(parts)
+                if found := [part for part in parts if type(part) is not Text]:  # a tool message holds only text
+                    text = text or "The output is attached to the next user message."
+                    media += [Text(f"Attached output of {call.name} ({call.id}):"), *found]
+            content = f"Error: {text}" if call.result.is_error else text
+            self._messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+        if media:
+            self._add_user(media)
+
+    def _restore_reasoning(self, message: Json, thoughts: list[Reasoning]) -> None:
+        field: str | None = self._profile.reasoning_field
+        for state in filter(None, [thought.state for thought in thoughts]):
+            if state.get(REASONING_FIELD) == OPEN or (
+                field == "as_received" and state.get(REASONING_FIELD) in _SPELLINGS
+            ):
+                field = state[REASONING_FIELD]
+            restore_fields(message, state)
+        text = "".join([thought.text for thought in thoughts])
+        if field is None:
+            message.pop("reasoning_content", None)
+            if text:
+                self._log.dropped(
+                    "reasoning.text", self._request.path(thoughts[0].at), f"{self._profile.name} takes none back"
+                )
+        elif field in (OPEN, "content"):
+            said = message["content"]
+            if text and field == OPEN and isinstance(said, str):
+                message["content"] = f"{OPEN}{text}{CLOSE}\n\n{said}" if said else f"{OPEN}{text}{CLOSE}"
+            elif text:
+                rest = said if isinstance(said, list) else [{"type": "text", "text": said}] if said else []
+                message["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *rest]
+        elif text or self._profile.requires_reasoning:
+            # Moonshot takes an empty one for missing, unless the model itself left it empty.
+            placeholder = message.pop("reasoning_content", "(not recorded)" if "tool_calls" in message else "")
+            message["reasoning_content" if field == "as_received" else field] = text or placeholder
+
+    def _content(self, parts: list[Part]) -> str | list[Json]:
+        if len(parts) == 1 and type(part := parts[0]) is Text and part.cache is None:
+            return part.text
+        marks = any(part.cache for part in parts)
+        if marks and not self._profile.cache_control:
+            report_cache_mark(self._profile, self._log)
+            marks = False
+        if not marks and all(type(part) is Text for part in parts):  # many providers take only a string
+            return text_of(parts)
+        return [_part(part) | ({"cache_control": part.cache} if marks and part.cache else {}) for part in parts]
+
+
+def restore_fields(message: Json, state: Json) -> None:
+    for name, value in state.items():
+        if isinstance(value, list) and isinstance(message.get(name), list) and name not in _OUR_FIELDS:
+            message[name] += value
+        elif name not in _OUR_FIELDS:
+            message[name] = value
+    if isinstance(extras := state.get(CALL_EXTRAS), dict):
+        for number, call in enumerate(message.get("tool_calls", ())):
+            if str(number) in extras:
+                call["extra_content"] = extras[str(number)]
+
+
+def _part(part: Part) -> Json:
+    match part:
+        case Text():
+            return {"type": "text", "text": part.text}
+        case Image():
+            detail = "high" if part.detail == "original" else part.detail
+            return {"type": "image_url", "image_url": without_none(url=part.url, detail=detail)}
+        case File():
+            name = part.name or ("document.pdf" if part.url else None)
+            return {"type": "file", "file": without_none(filename=name, file_data=part.url, file_id=part.file_id)}
+        case Native():
+            return part.value

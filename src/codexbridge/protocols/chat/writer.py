@@ -1,0 +1,141 @@
+"""Writes a reply for a Chat client."""
+
+from ...codec import Json, dumps
+from ...request.envelope import seal
+from ...stream.blocks import Block, CallBlock, Citation
+from ...stream.context import Context
+from ...stream.ending import Ending
+from ...stream.roles import Writer
+from ..openai import DONE, error_body
+from .usage import write_usage
+
+_FIELDS = {"text": "content", "reasoning": "reasoning_content", "refusal": "refusal"}
+
+
+class ChatWriter(Writer):
+    """The SDK concatenates every string and merges lists, so ids, names, annotations and details are sent once."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._head: Json = {}
+        self._calls = 0
+        self._content: list[str] = []  # the text of each closed block, and what parts them
+        self._length = 0
+        self._annotations: list[Json] = []
+        self._details: list[Json] = []
+
+    def start(self) -> None:
+        context = self.context
+        identity = f"chatcmpl-{context.response_id}"
+        self._head = {
+            "id": identity,
+            "object": "chat.completion.chunk",
+            "created": int(context.began),
+            "model": context.model,
+        }
+        self._send({"role": "assistant"})
+
+    def resume(self, first: Json, last: Json) -> None:
+        self._head = {name: last.get(name) for name in ("id", "object", "created", "model")}
+
+    def keepalive(self) -> None:
+        self._send({})
+
+    def open(self, block: Block) -> None:
+        if type(block) is CallBlock:
+            self._send({"tool_calls": [{"index": self._calls, **_call(block, "")}]})
+            self._calls += 1
+        elif block.kind == "text":
+            if block.phase and self._content:  # separate messages would otherwise run together
+                self._add_content("\n\n")
+                self._send({"content": "\n\n"})
+        elif block.kind not in _FIELDS:
+            self.report_unwritten(block)
+
+    def fragment(self, block: Block, text: str) -> None:
+        if type(block) is not CallBlock:
+            self._send({_FIELDS[block.kind]: text})
+        elif block.input is None:
+            self._send({"tool_calls": [{"index": self._calls - 1, "function": {"arguments": text}}]})
+        else:
+            self._send({"tool_calls": [{"index": self._calls - 1, "custom": {"input": text}}]})
+
+    def cite(self, block: Block, citation: Citation) -> None:
+        span = {"start_index": self._length + citation.start, "end_index": self._length + citation.end}
+        self._annotations.append(
+            {"type": "url_citation", "url_citation": {"url": citation.url, "title": citation.title, **span}}
+        )
+
+    def close(self, block: Block, *, whole: bool = True) -> None:
+        if block.kind == "text":
+            self._add_content(block.text)
+        elif block.kind == "reasoning" and block.data:
+            detail = {
+                "type": "reasoning.encrypted",
+                "index": len(self._details),
+                "data": seal(self.context.issuer, block.data),
+            }
+            self._details.append({**detail, "after_text": self._length, "after_calls": self._calls})
+
+    def end(self, ending: Ending) -> None:
+        if ending.error is not None:
+            self.events.append(error_body(ending.error))
+            return
+        if closing := self._closing_fields():
+            self._send(closing)
+        self._send({}, self._finish_reason(ending))
+        if ending.usage and (self.context.request.body.get("stream_options") or {}).get(
+            "include_usage", not self.context.request.body
+        ):
+            self.events.append({**self._head, "choices": [], "usage": write_usage(ending.usage)})
+
+    def body(self, ending: Ending) -> Json:
+        message: Json = {"role": "assistant", "content": "".join(self._content) or None, "refusal": None}
+        for kind in ("reasoning", "refusal"):
+            if text := "".join([block.text for block in ending.blocks if block.kind == kind]):
+                message[_FIELDS[kind]] = text
+        if calls := [block for block in ending.blocks if type(block) is CallBlock]:
+            message["tool_calls"] = [_call(call, (call.input or call).content.decode()) for call in calls]
+        choice = {"index": 0, "message": message | self._closing_fields(), "logprobs": None}
+        usage = {"usage": write_usage(ending.usage)} if ending.usage else {}
+        return {
+            **self._head,
+            "object": "chat.completion",
+            "choices": [{**choice, "finish_reason": self._finish_reason(ending)}],
+            **usage,
+        }
+
+    def encode(self, event: Json) -> bytes:
+        return b"data: %b\n\n" % dumps(event)
+
+    def trailer(self, ending: Ending) -> bytes:
+        return b"" if ending.error else DONE
+
+    def _send(self, delta: Json, finish_reason: str | None = None) -> None:
+        self.events.append({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+
+    def _add_content(self, text: str) -> None:
+        self._content.append(text)
+        self._length += len(text)
+
+    def _closing_fields(self) -> Json:
+        return {
+            name: value
+            for name, value in (("annotations", self._annotations), ("reasoning_details", self._details))
+            if value
+        }
+
+    def _finish_reason(self, ending: Ending) -> str:
+        if ending.reason != "pause":
+            return ending.reason
+        self.context.log.degraded(
+            "output.pause", "finish_reason", "the provider paused its turn, which Chat cannot say"
+        )
+        return "stop"
+
+
+def _call(call: CallBlock, text: str) -> Json:
+    name = call.tool.name if call.tool else call.name
+    if call.input is not None:
+        return {"id": call.id, "type": "custom", "custom": {"name": name, "input": text}}
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": text}}

@@ -1,0 +1,34 @@
+"""What we write in the Images API, for type checkers."""
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+from ..openai import ErrorBody
+
+
+class _Picture(TypedDict):
+    b64_json: str
+    url: NotRequired[str]
+    created_at: int
+    background: str
+    output_format: str
+    quality: str
+    size: str
+
+
+class Partial(_Picture):
+    type: Literal["image_generation.partial_image", "image_edit.partial_image"]
+    partial_image_index: int
+
+
+class Completed(_Picture):
+    type: Literal["image_generation.completed", "image_edit.completed"]
+    usage: dict[str, Any]
+
+
+class Failure(TypedDict):
+    type: Literal["error"]
+    error: ErrorBody
+
+
+ImagesEvent: TypeAlias = Partial | Completed | Failure
+"""An event of an Images stream."""

@@ -1,0 +1,211 @@
+"""Reads a Messages provider's stream or whole reply."""
+
+import msgspec
+from msgspec import Struct
+
+from ...codec import Json, check_depth, dumps_text, loads_as, loads_object
+from ...stream.blocks import Block, Citation
+from ...stream.ending import Usage
+from ...stream.machine import Machine
+from ...stream.roles import Reader
+from ...upstream_errors import read_error_body
+from . import wire
+
+_EVENT = msgspec.json.Decoder(wire.Event, strict=False)
+_REPLY = msgspec.json.Decoder(wire.Reply, strict=False)
+_CUT_SHORT = ("max_tokens", "refusal", "model_context_window_exceeded")
+
+
+class _Entry(Struct):
+    """A content block that has started and not yet stopped."""
+
+    key: int
+    start: wire.Block
+    raw: Json
+    pieces: list[str] = []  # of a signature, a server tool's input, or a compaction
+    citations: list[Json] = []
+    text_before: Block | None = None  # the text that it continues, and how many bytes that had
+    bytes_before: int = 0
+
+
+class MessagesReader(Reader):
+    """Adjacent text blocks become one, as Anthropic cuts an answer at every citation.
+
+    What must return unchanged is sealed as it came: thinking, and the server's tool calls with their results.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._entries: dict[int | None, _Entry] = {}
+        self._started = 0
+        self._server_blocks: list[Json] = []
+        self._usage = wire.Usage()
+        self._stop_reason: str | None = None
+        self._stop_sequence: str | None = None
+
+    def read(self, data: bytes, event: bytes) -> str | None:
+        if data == b"[DONE]":
+            return None
+        given = loads_as(data, _EVENT)
+        name = given.type or event.decode()
+        if name == "content_block_delta" and given.delta is not None:
+            return self._read_delta(given.index, given.delta)
+        if name == "content_block_start" and given.content_block is not None:
+            self._start(given.index, given.content_block)
+        elif name == "content_block_stop":
+            self._stop(given.index)
+        elif name == "message_start" and isinstance(given.message, wire.Reply):
+            self._read_message(given.message)
+        elif name == "message_delta":
+            self._read_totals(given.delta or wire.Delta(), given.usage)
+        elif name == "message_stop":
+            self._finish()
+        elif name == "error" or given.error:
+            self.fail(read_error_body(data))
+        return None
+
+    def read_whole(self, body: bytes) -> None:
+        reply = loads_as(body, _REPLY)
+        if reply.content is None:
+            raise read_error_body(body)
+        self._read_message(reply)
+        self._finish()
+
+    def end(self) -> None:
+        if self._stop_reason is not None:
+            self._finish()
+
+    def _read_message(self, reply: wire.Reply) -> None:
+        self.machine.ensure_started(reply.model)
+        blocks = reply.content or []
+        for block in blocks:
+            self._start(None, block)
+            # A reply that hit the limit ends in a call whose input is whatever had parsed so far.
+            if block is blocks[-1] and block.get("type") == "tool_use" and reply.stop_reason in _CUT_SHORT:
+                break
+            self._stop(None)
+        self._read_totals(reply, reply.usage)
+
+    def _read_totals(self, stop: wire.Reply | wire.Delta, usage: wire.Usage | None) -> None:
+        self._stop_reason = stop.stop_reason or self._stop_reason
+        self._stop_sequence = stop.stop_sequence or self._stop_sequence
+        if usage is None:
+            return
+        known = self._usage
+        for name in usage.__struct_fields__:
+            if (count := getattr(usage, name)) is not None:
+                setattr(known, name, count)
+        cached, written = known.cache_read_input_tokens or 0, known.cache_creation_input_tokens or 0
+        thinking = known.output_tokens_details and known.output_tokens_details.thinking_tokens
+        self.machine.ensure_started()
+        self.machine.set_usage(
+            Usage(
+                (known.input_tokens or 0) + cached + written, known.output_tokens or 0, cached, written, thinking or 0
+            )
+        )
+
+    def _start(self, index: int | None, raw: Json) -> _Entry:
+        machine, block = self.machine, msgspec.convert(raw, wire.Block)
+        machine.ensure_started()
+        self._started += 1
+        self._entries[index] = entry = _Entry(self._started, block, raw)
+        if self._server_blocks and block.type in ("text", "thinking", "redacted_thinking", "tool_use"):
+            self._seal_server_blocks()
+        if block.type == "text":
+            if (latest := machine.latest) is not None and latest.kind == "text":
+                entry.text_before, entry.bytes_before = latest, len(latest.content)
+            if isinstance(block.citations, list):
+                entry.citations += block.citations
+            if block.text:
+                machine.write("text", block.text)
+        elif block.type == "thinking" and block.thinking:
+            machine.write("reasoning", block.thinking, entry.key)
+        elif block.type == "tool_use":
+            machine.call(entry.key, block.id, block.name, None)
+        return entry
+
+    def _read_delta(self, index: int | None, delta: wire.Delta) -> str | None:
+        entry = self._entries.get(index)
+        if entry is None:
+            if delta.partial_json:
+                raise ValueError("arguments came for a block that is not open")
+            entry = self._start(index, {"type": "text" if delta.text else "thinking"})
+        if delta.text:
+            return self.machine.write("text", delta.text)
+        if delta.partial_json and entry.start.type == "tool_use":
+            return self.machine.call(entry.key, None, None, delta.partial_json)
+        if delta.thinking:
+            return self.machine.write("reasoning", delta.thinking, entry.key)
+        if delta.citation:
+            entry.citations.append(delta.citation)
+        elif piece := delta.signature or delta.partial_json or delta.content:
+            entry.pieces.append(piece)
+        return None
+
+    def _stop(self, index: int | None) -> None:
+        entry, machine = self._entries.pop(index, None), self.machine
+        if entry is None:
+            return
+        block, streamed = entry.start, "".join(entry.pieces)
+        if block.type == "text":
+            if entry.citations:
+                self._cite(entry)
+        elif block.type == "tool_use":
+            call = machine.calls[entry.key]
+            if block.input and not call.content:
+                machine.call(entry.key, None, None, dumps_text(block.input))
+            machine.end_block(call)
+        elif block.type == "thinking":
+            latest = machine.latest
+            thought = latest.text if latest is not None and latest.key == entry.key else ""
+            if signature := streamed or block.signature:
+                machine.seal({"blocks": [{"type": "thinking", "thinking": thought, "signature": signature}]}, entry.key)
+        elif block.type == "redacted_thinking":
+            machine.seal({"blocks": [{"type": block.type, "data": block.data}]}, entry.key)
+        else:
+            self._keep_server_block(block, entry.raw, streamed)
+
+    def _cite(self, entry: _Entry) -> None:
+        latest = self.machine.latest
+        content = latest.content if latest is not None else bytearray()
+        start = len(content[: entry.bytes_before].decode()) if latest is entry.text_before else 0
+        for citation in entry.citations:
+            if isinstance(url := citation.get("url"), str):
+                self.machine.cite(Citation(url, str(citation.get("title") or url), start, len(content.decode())))
+            else:
+                self.machine.context.log.dropped(
+                    "output.citation", f"output[{citation.get('type')}]", "it cites no web page"
+                )
+
+    def _keep_server_block(self, block: wire.Block, raw: Json, streamed: str) -> None:
+        if streamed:
+            raw |= {"content": streamed} if block.type == "compaction" else {"input": loads_object(streamed) or {}}
+        check_depth(raw, self.machine.context.limits.depth)
+        self._server_blocks.append(raw)
+        if block.type == "web_search_tool_result":
+            asked = next(
+                (
+                    kept.get("input") or {}
+                    for kept in reversed(self._server_blocks)
+                    if kept.get("id") == block.tool_use_id
+                ),
+                {},
+            )
+            results = block.content if isinstance(block.content, list) else []
+            sources = [{"url": found.url, "title": found.title or found.url} for found in results if found.url]
+            self.machine.add("search", {"query": str(asked.get("query", "")), "sources": sources})
+
+    def _seal_server_blocks(self) -> None:
+        blocks, self._server_blocks = self._server_blocks, []
+        self.machine.seal({"blocks": blocks})
+
+    def _finish(self) -> None:
+        self.machine.ensure_started()
+        if self._stop_reason not in _CUT_SHORT:
+            for index in list(self._entries):
+                self._stop(index)
+        if self._server_blocks:
+            self._seal_server_blocks()
+        self.machine.finish(
+            self._stop_reason or ("end_turn" if self.machine.first_output_at is not None else None), self._stop_sequence
+        )

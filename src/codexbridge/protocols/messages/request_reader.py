@@ -1,0 +1,199 @@
+"""Reads a Messages client's request."""
+
+from typing import Literal
+
+from ...codec import Json, dumps_text
+from ...diagnostics import Diagnostics
+from ...errors import RequestError
+from ...limits import Limits
+from ...request.compaction import introduce_summary
+from ...request.envelope import is_our_id
+from ...request.model import (
+    Call,
+    File,
+    Image,
+    Message,
+    Native,
+    OutputFormat,
+    Part,
+    Reasoning,
+    Request,
+    Result,
+    Text,
+    Tool,
+    ToolChoice,
+    ToolRef,
+    WebSearch,
+    data_url,
+    text_of,
+)
+from ..protocol import checked, known_fields, missing, other_fields, place_in, report_unknown_fields
+from . import wire
+
+_REQUEST_FIELDS = known_fields(wire.Request, "anthropic_version")
+_MESSAGE_FIELDS = known_fields(wire.Message)
+_TOOL_FIELDS = known_fields(wire.Tool, "defer_loading eager_input_streaming")
+_BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's; it varies, and would void another provider's cache
+_MODES: dict[str, Literal["auto", "none", "required", "named"]] = {
+    "auto": "auto",
+    "none": "none",
+    "any": "required",
+    "tool": "named",
+}
+_PATHS = {"effort": "thinking", "format": "output_config.format", "stop": "stop_sequences", "user": "metadata.user_id"}
+
+
+def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+    given = checked(body, wire.Request)
+    if given.container:
+        raise RequestError("it needs state that only Anthropic holds.", code="unsupported_parameter", path="container")
+    request = Request("messages", given.model, bool(given.stream), body=body, option_paths=_PATHS)
+    if given.system:
+        parts = _parts(given.system, body["system"], "system")
+        if isinstance(first := parts[0], Text) and first.text.startswith(_BILLING_LINE):
+            first.text = first.text.partition("\n")[2]
+        request.items.append(Message("system", parts))
+    report_unknown_fields(body["messages"], _MESSAGE_FIELDS, "messages", log)
+    for at, message in enumerate(given.messages):
+        if message.role not in ("user", "assistant", "system"):
+            raise RequestError("it must be user, assistant or system.", path=f"messages[{at}].role")
+        if isinstance(message.content, str):
+            request.items.append(Message(message.role, [Text(message.content)], at))
+        else:
+            _read_blocks(message.role, message.content, at, request)
+    if given.tools:
+        _read_tools(given.tools, request, log)
+    request.options = other_fields(body, _REQUEST_FIELDS)
+    if given.tool_choice is not None:
+        _read_choice(given.tool_choice, request)
+    _read_options(given, request)
+    return request
+
+
+def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request) -> None:
+    add = request.items.append
+    message = None  # the one that this run of parts belongs to
+    for position, block in enumerate(blocks):
+        kind = block.type
+        if kind == "text" and block.text is not None:
+            part: Part = Text(block.text, block.cache_control)
+        elif kind == "tool_result" and type(block.content) is str and block.tool_use_id is not None:
+            add(Result(block.tool_use_id, [Text(block.content)], at, bool(block.is_error), block.cache_control))
+            continue
+        elif kind == "tool_use" and block.name is not None:
+            add(Call(block.id or "", block.name, dumps_text(block.input or {}), at, cache=block.cache_control))
+            message = None
+            continue
+        else:
+            raw, path = request.body["messages"][at]["content"][position], f"messages[{at}].content[{position}]"
+            if _read_item(role, block, raw, path, at, request):
+                message = None
+                continue
+            part = _part(block, raw, path)
+        if message is None:
+            add(message := Message(role, [part], at))
+        else:
+            message.parts.append(part)
+
+
+def _read_item(role: str, block: wire.Block, raw: Json, path: str, at: int, request: Request) -> bool:
+    """Read a block that is an item of its own. Returns False for a part of a message."""
+    add = request.items.append
+    if block.type == "tool_use":
+        raise missing(path, "name")
+    if block.type == "tool_result":
+        if block.tool_use_id is None:
+            raise missing(path, "tool_use_id")
+        parts = _parts(block.content, raw.get("content"), f"{path}.content")
+        add(Result(block.tool_use_id, parts, at, bool(block.is_error), block.cache_control))
+    elif block.type == "thinking":
+        add(Reasoning(block.thinking or "", block.signature, at))
+    elif role != "assistant" or block.type in ("text", "compaction"):
+        return False
+    elif not is_our_id(block.id or block.tool_use_id):  # a search that we spelled, for show
+        add(Native(raw, at))
+    return True
+
+
+def _parts(content: str | list[wire.Block] | Json | None, raw: object, path: str) -> list[Part]:
+    if isinstance(content, list) and isinstance(raw, list):
+        return [_part(block, raw[at], f"{path}[{at}]") for at, block in enumerate(content)]
+    return [] if content is None else [Text(content if isinstance(content, str) else dumps_text(content))]
+
+
+def _part(block: wire.Block, raw: Json, path: str) -> Part:
+    cache, source = block.cache_control, block.source
+    if block.type == "text":
+        if block.text is None:
+            raise missing(path, "text")
+        return Text(block.text, cache)
+    if block.type in ("image", "document"):
+        if not isinstance(source, wire.Source):
+            raise missing(path, "source.type")
+        if source.type in ("text", "content"):
+            inner = _parts(source.data or source.content, raw["source"].get("content"), f"{path}.source.content")
+            if all(type(part) is Text for part in inner):
+                return Text("\n\n".join(filter(None, (block.title, block.context, text_of(inner)))), cache)
+        elif url := data_url(source.media_type or "", source.data) if source.data else source.url:
+            return Image(url, cache=cache) if block.type == "image" else File(url, block.title, cache=cache)
+    elif block.type == "tool_reference":
+        return Text(f"The tool {block.tool_name} can now be called.", cache)
+    elif block.type == "compaction" and isinstance(block.content, str):
+        return Text(introduce_summary(block.content), cache)
+    elif block.type == "search_result":
+        found = text_of(_parts(block.content, raw.get("content"), f"{path}.content"))
+        return Text(f"{block.title} ({source})\n{found}", cache)
+    return Native(raw)
+
+
+def _read_tools(tools: list[wire.Tool], request: Request, log: Diagnostics) -> None:
+    declared = request.body["tools"]
+    report_unknown_fields(declared, _TOOL_FIELDS, "tools", log)
+    for at, tool in enumerate(tools):
+        if tool.type in (None, "custom"):
+            if not tool.name:
+                raise missing(f"tools[{at}]", "name")
+            request.tools.append(
+                Tool(tool.name, tool.description, tool.input_schema, tool.strict, cache=tool.cache_control)
+            )
+        elif tool.type is not None and tool.type.startswith("web_search"):
+            location = place_in(tool.user_location)
+            request.web_search = WebSearch(
+                True, tool.allowed_domains, tool.blocked_domains, location, max_uses=tool.max_uses
+            )
+        else:
+            request.hosted_tools.append(Native(declared[at]))
+
+
+def _read_choice(choice: wire.ToolChoice, request: Request) -> None:
+    if choice.type not in _MODES:
+        raise RequestError("it must be auto, any, tool or none.", path="tool_choice.type")
+    request.tool_choice = ToolChoice(_MODES[choice.type])
+    if choice.type == "tool":
+        name = choice.name or ""
+        hosted = {tool.value.get("name"): tool.value["type"] for tool in request.hosted_tools}
+        kind = "web_search" if name == "web_search" and request.web_search else hosted.get(name, "function")
+        request.tool_choice.tools = [ToolRef(name, kind)]
+    if choice.disable_parallel_tool_use:
+        request.options["parallel_tool_calls"] = False
+
+
+def _read_options(given: wire.Request, request: Request) -> None:
+    options = request.options
+    if given.max_tokens:
+        options["max_tokens"] = given.max_tokens
+    if given.stop_sequences:
+        options["stop"] = given.stop_sequences
+    if given.metadata and given.metadata.user_id:
+        options["user"] = request.cache_key = given.metadata.user_id  # Claude Code's is constant within a conversation
+    if given.service_tier:
+        options["service_tier"] = "default" if given.service_tier == "standard_only" else given.service_tier
+    config, thinking = given.output_config or wire.OutputConfig(), given.thinking
+    if wanted := config.format or given.output_format:
+        request.format = OutputFormat(wanted.schema, strict=True)
+    request.effort = config.effort
+    if thinking is not None and thinking.type == "disabled":
+        request.effort = "none"
+    elif thinking is not None and config.effort is None:
+        budget = thinking.budget_tokens
+        request.effort = "auto" if not budget else "low" if budget <= 2048 else "medium" if budget <= 8192 else "high"

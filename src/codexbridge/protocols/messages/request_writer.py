@@ -1,0 +1,220 @@
+"""Writes the request for a Messages provider."""
+
+from base64 import b64decode
+from typing import Any
+from urllib.parse import unquote
+
+from ...codec import Json
+from ...diagnostics import Diagnostics
+from ...errors import RequestError
+from ...providers.profile import Profile
+from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
+from ...request.options import merge, write_options
+from ...request.schemas import with_closed_objects, without_root_union
+from ..protocol import objects_in, report_cache_mark, without_none
+from .cache import place_cache_marks
+
+_GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
+_SMALLEST_BUDGET = 1024
+_CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
+_SEALED_TYPES = ("thinking", "_tool_use", "_tool_result", "compaction", "container_upload")
+
+
+def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
+    body: Json = {"model": request.model, "max_tokens": profile.max_output_tokens or _GENEROUS_MAX_TOKENS}
+    history = _HistoryWriter(request, log)
+    body |= history.write()
+    if request.streaming:
+        body["stream"] = True
+    tools = [_tool(tool) for tool in request.tools] + [tool.value for tool in request.hosted_tools]
+    if request.web_search is not None:
+        tools.append(_search_tool(request.web_search))
+    if tools:
+        body["tools"] = tools
+        _write_choice(body, request)
+    if request.format is not None and request.format.schema is not None:
+        body["output_config"] = {
+            "format": {"type": "json_schema", "schema": with_closed_objects(request.format.schema)}
+        }
+    _fit_sampling(request.options, log)
+    write_options(body, request, profile, log)
+    _fit_thinking(body, request, history, log)
+    if profile.cache_control:
+        place_cache_marks(body, history.marked, may_add=request.protocol != "messages", log=log)
+    else:
+        for block in [*history.marked, *tools]:
+            if block.pop("cache_control", None):
+                report_cache_mark(profile, log)
+    return body
+
+
+def _tool(tool: Tool) -> Json:
+    schema = without_root_union(tool.parameters or {})
+    return without_none(name=tool.name, description=tool.description, input_schema=schema, cache_control=tool.cache)
+
+
+def _search_tool(search: WebSearch) -> Json:
+    return without_none(
+        type="web_search_20250305",
+        name="web_search",
+        allowed_domains=search.allowed_domains or None,
+        blocked_domains=None if search.allowed_domains else search.blocked_domains or None,
+        user_location=search.location and {"type": "approximate", **search.location},
+        max_uses=search.max_uses,
+    )
+
+
+def _write_choice(body: Json, request: Request) -> None:
+    serial = request.options.pop("parallel_tool_calls", True) is False
+    if choice := request.tool_choice:
+        body["tool_choice"] = without_none(
+            type=_CHOICES[choice.mode], name=choice.tools[0].name if choice.tools else None
+        )
+    if serial and not (choice and choice.mode == "none"):
+        merge(body, {"tool_choice": {"type": "auto", **body.get("tool_choice", {}), "disable_parallel_tool_use": True}})
+
+
+def _fit_sampling(options: Json, log: Diagnostics) -> None:
+    if "temperature" in options and options.pop("top_p", 1) != 1:
+        log.dropped("option.unsupported", "top_p", "Anthropic takes temperature or top_p, not both")
+    if options.get("temperature", 0) > 1:
+        log.degraded("option.clamped", "temperature", "Anthropic's highest is 1")
+        options["temperature"] = 1
+
+
+def _fit_thinking(body: Json, request: Request, history: "_HistoryWriter", log: Diagnostics) -> None:
+    thinking = body.get("thinking", {})
+    if "budget_tokens" not in thinking:
+        return
+    path = request.option_paths.get("effort", "effort")
+    if history.loop_is_unsigned:
+        log.degraded("reasoning.off", path, "the tool loop under way did not begin with signed thinking")
+        del body["thinking"]
+    elif body["max_tokens"] <= _SMALLEST_BUDGET:
+        log.degraded("reasoning.off", path, "the token limit leaves no room for thinking")
+        del body["thinking"]
+    elif thinking["budget_tokens"] > 0.8 * body["max_tokens"]:  # the budget counts toward the limit
+        thinking["budget_tokens"] = max(_SMALLEST_BUDGET, int(0.8 * body["max_tokens"]))
+
+
+def sealed_blocks(state: Json) -> list[Json]:
+    return [block for block in objects_in(state.get("blocks")) if str(block.get("type")).endswith(_SEALED_TYPES)]
+
+
+class _HistoryWriter:
+    def __init__(self, request: Request, log: Diagnostics) -> None:
+        self._request = request
+        self._log = log
+        self._messages: list[Json] = []
+        self.marked: list[Json] = []  # the blocks that carry the client's own cache marks
+        self.loop_is_unsigned = False
+
+    def write(self) -> Json:
+        fields: Json = {"messages": self._messages}
+        loop_start: list[Json] | None = None
+        for entry in self._request.history:
+            if type(entry) is Turn:
+                blocks = self._add_turn(entry)
+                loop_start = (loop_start or blocks) if entry.calls else None
+            elif type(entry) is Message:
+                blocks = [self._block(part) for part in entry.parts]
+                if entry is self._request.history[0] and entry.role == "system":
+                    fields["system"] = [block for block in blocks if block["type"] == "text"]
+                    blocks = [block for block in blocks if block["type"] != "text"]
+                self._add("user", blocks)
+        self.loop_is_unsigned = loop_start is not None and not loop_start[0]["type"].endswith("thinking")
+        if not self._messages or self._messages[0]["role"] != "user":
+            self._messages.insert(0, {"role": "user", "content": [{"type": "text", "text": "Begin."}]})
+        last = self._messages[-1]["content"][-1]
+        if self._messages[-1]["role"] == "assistant" and last["type"] == "text":
+            last["text"] = last["text"].rstrip()  # a prefill cannot end in white space
+        return fields
+
+    def _add(self, role: str, blocks: list[Json]) -> None:
+        if self._messages and self._messages[-1]["role"] == role:
+            self._messages[-1]["content"] += blocks
+        elif blocks:
+            self._messages.append({"role": role, "content": blocks})
+
+    def _add_turn(self, turn: Turn) -> list[Json]:
+        blocks: list[Json] = []
+        first_call = None
+        for item in turn.items:
+            if type(item) is Call:
+                first_call = len(blocks) if first_call is None else first_call
+                blocks.append({"type": "tool_use", "id": item.id, "name": item.name, "input": item.input})
+            elif type(item) is Message:
+                said = [self._block(part) for part in item.parts]
+                if first_call is None:
+                    blocks += said
+                else:  # text after a call would stand between it and its result
+                    blocks[first_call:first_call] = said
+                    first_call += len(said)
+            elif type(item) is Native:
+                blocks.append(item.value)
+            elif type(item) is Reasoning:
+                blocks += self._thinking(item, turn)
+        if not turn.calls and all(block["type"].endswith("thinking") for block in blocks):
+            return []
+        self._add("assistant", blocks)
+        self._add("user", [self._result(call) for call in turn.calls])
+        return blocks
+
+    def _thinking(self, item: Reasoning, turn: Turn) -> list[Json]:
+        if item.state:
+            return sealed_blocks(item.state)
+        if item.sealed:
+            return [{"type": "thinking", "thinking": item.text, "signature": item.sealed}]
+        if item.text and not any(type(other) is Reasoning and other.state for other in turn.items):
+            self._log.dropped(
+                "reasoning.text", self._request.path(item.at), "Anthropic takes back only signed thinking"
+            )
+        return []
+
+    def _result(self, call: Call) -> Json:
+        assert call.result is not None
+        result, parts = call.result, call.result.parts
+        if len(parts) == 1 and type(parts[0]) is Text:
+            content: Any = parts[0].text
+        else:
+            content = [_spell(part) for part in parts if type(part) is not Text or part.text.strip()] or ""
+        block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
+        if result.is_error:
+            block["is_error"] = True
+        if cache := result.cache or (parts and parts[-1].cache):
+            block["cache_control"] = cache
+            self.marked.append(block)
+        return block
+
+    def _block(self, part: Part) -> Json:
+        block: Json = {"type": "text", "text": part.text} if type(part) is Text else _spell(part)
+        if part.cache:
+            block["cache_control"] = part.cache
+            self.marked.append(block)
+        return block
+
+
+def _spell(part: Part) -> Json:
+    match part:
+        case Text():
+            return {"type": "text", "text": part.text}
+        case Image():
+            return {"type": "image", "source": _source(part.url)}
+        case File():
+            return without_none(type="document", source=_source(part.url or ""), title=part.name)
+        case Native():
+            return part.value
+
+
+def _source(url: str) -> Json:
+    if not url.startswith("data:"):
+        return {"type": "url", "url": url}
+    header, _, data = url.partition(",")
+    media_type = header.removeprefix("data:").partition(";")[0].lower().replace("image/jpg", "image/jpeg")
+    if not media_type.startswith("text/") and media_type != "application/json":
+        return {"type": "base64", "media_type": media_type, "data": data}
+    try:
+        text = b64decode(data).decode(errors="replace") if header.endswith(";base64") else unquote(data)
+    except ValueError:
+        raise RequestError("a file's data is not base64.") from None
+    return {"type": "text", "media_type": "text/plain", "data": text}

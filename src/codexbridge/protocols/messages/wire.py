@@ -1,0 +1,136 @@
+"""What we read of the Messages API. One struct serves all types of a block, a tool or an event."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from ...codec import Json
+
+
+class Source(Struct):
+    type: str
+    media_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    content: "str | list[Block] | None" = None
+
+
+class Block(Struct):
+    type: str
+    text: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Json | None = None
+    tool_use_id: str | None = None
+    content: "str | list[Block] | Json | None" = None
+    is_error: bool | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    source: Source | str | None = None
+    title: str | None = None
+    context: str | None = None
+    url: str | None = None
+    tool_name: str | None = None
+    citations: list[Json] | Json | None = None
+    cache_control: Json | None = None
+
+
+class Message(Struct):
+    role: str
+    content: str | list[Block]
+
+
+class Tool(Struct):
+    type: str | None = None
+    name: str | None = None
+    description: str | None = None
+    input_schema: Json | None = None
+    strict: bool | None = None
+    cache_control: Json | None = None
+    allowed_domains: list[str] | None = None
+    blocked_domains: list[str] | None = None
+    user_location: Json | None = None
+    max_uses: int | None = None
+
+
+class ToolChoice(Struct):
+    type: str
+    name: str | None = None
+    disable_parallel_tool_use: bool | None = None
+
+
+class Thinking(Struct):
+    type: str
+    budget_tokens: int = 0
+
+
+class Format(Struct):
+    schema: Json
+
+
+class OutputConfig(Struct):
+    effort: str | None = None
+    format: Format | None = None
+
+
+class Metadata(Struct):
+    user_id: str | None = None
+
+
+class Request(Struct):
+    model: str
+    messages: list[Message]
+    system: str | list[Block] | None = None
+    max_tokens: int | None = None
+    stream: bool | None = None
+    tools: list[Tool] | None = None
+    tool_choice: ToolChoice | None = None
+    thinking: Thinking | None = None
+    output_config: OutputConfig | None = None
+    output_format: Format | None = None
+    stop_sequences: list[str] | None = None
+    metadata: Metadata | None = None
+    service_tier: str | None = None
+    container: str | Json | None = None
+
+
+class OutputDetails(Struct):
+    thinking_tokens: int | None = None
+
+
+class Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    output_tokens_details: OutputDetails | None = None
+
+
+class Reply(Struct):
+    model: str | None = None
+    content: list[Json] | None = None
+    stop_reason: str | None = None
+    stop_sequence: str | None = None
+    usage: Usage | None = None
+
+
+class Delta(Struct):
+    text: str | None = None
+    partial_json: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    citation: Json | None = None
+    content: str | None = None  # of a compaction
+    stop_reason: str | None = None
+    stop_sequence: str | None = None
+
+
+class Event(Struct):
+    type: str | None = None
+    index: int | None = None
+    delta: Delta | None = None
+    content_block: Json | None = None
+    message: Reply | str | None = None
+    usage: Usage | None = None
+    error: Any = None

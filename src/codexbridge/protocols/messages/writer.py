@@ -1,0 +1,161 @@
+"""Writes a reply, or an error, for a Messages client."""
+
+from ...codec import Json, dumps_text
+from ...errors import RequestError, UpstreamError
+from ...request.envelope import seal
+from ...stream.blocks import Block, CallBlock, Citation
+from ...stream.context import Context
+from ...stream.ending import Ending, Usage
+from ...stream.roles import Writer
+
+_STOP_REASONS = {"tool_calls": "tool_use", "pause": "pause_turn", "length": "max_tokens", "content_filter": "refusal"}
+_DELTAS = {
+    "text": ("text_delta", "text"),
+    "refusal": ("text_delta", "text"),
+    "reasoning": ("thinking_delta", "thinking"),
+    "call": ("input_json_delta", "partial_json"),
+}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+_OVERFLOW = "prompt is too long"  # the words on which Claude Code compacts
+
+
+def error_body(error: RequestError | UpstreamError) -> Json:
+    kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
+    message = error.message
+    if error.code == "context_length_exceeded" and _OVERFLOW not in message:
+        message = f"{_OVERFLOW}: {message}"
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+class MessagesWriter(Writer):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._content: list[Json] = []  # the closed blocks, so its length is the open one's index
+        self._citations: list[Json] = []
+
+    def start(self) -> None:
+        self.events.append({"type": "message_start", "message": self._message([], None, None, Usage())})
+
+    def keepalive(self) -> None:
+        self.events.append({"type": "ping"})
+
+    def open(self, block: Block) -> None:
+        if type(block) is CallBlock:
+            self._start(_tool_use(block, {}))
+        elif block.kind == "reasoning":
+            self._start({"type": "thinking", "thinking": "", "signature": ""})
+        elif block.kind in _DELTAS:
+            self._start({"type": "text", "text": ""})
+
+    def fragment(self, block: Block, text: str) -> None:
+        kind, field = _DELTAS[block.kind]
+        self.events.append(
+            {"type": "content_block_delta", "index": len(self._content), "delta": {"type": kind, field: text}}
+        )
+
+    def cite(self, block: Block, citation: Citation) -> None:
+        cited = {"type": "web_search_result_location", "url": citation.url, "title": citation.title}
+        self._citations.append({**cited, "cited_text": "", "encrypted_index": seal(self.context.issuer, None)})
+        self._delta({"type": "citations_delta", "citation": self._citations[-1]})
+
+    def close(self, block: Block, *, whole: bool = True) -> None:
+        if type(block) is CallBlock:
+            self._stop(_tool_use(block, block.arguments or {}))
+        elif block.kind == "reasoning":
+            signature = seal(self.context.issuer, block.data)
+            self._delta({"type": "signature_delta", "signature": signature})
+            self._stop({"type": "thinking", "thinking": block.text, "signature": signature})
+        elif block.kind in _DELTAS:
+            citations, self._citations = self._citations, []
+            self._stop(
+                {"type": "text", "text": block.text, "citations": citations}
+                if citations
+                else {"type": "text", "text": block.text}
+            )
+        elif block.kind == "search" and block.data is not None:
+            self._add_search(block.data["query"], block.data["sources"])
+        else:
+            self.report_unwritten(block)
+
+    def end(self, ending: Ending) -> None:
+        if ending.error is not None:
+            self.events.append(error_body(ending.error))
+            return
+        delta = {"stop_reason": _stop_reason(ending), "stop_sequence": ending.stop_sequence}
+        self.events += [
+            {"type": "message_delta", "delta": delta, "usage": _usage(ending.usage or Usage())},
+            {"type": "message_stop"},
+        ]
+
+    def body(self, ending: Ending) -> Json:
+        return self._message(self._content, _stop_reason(ending), ending.stop_sequence, ending.usage or Usage())
+
+    def _message(self, content: list[Json], stop_reason: str | None, stop_sequence: str | None, usage: Usage) -> Json:
+        return {
+            "id": f"msg_{self.context.response_id}",
+            "type": "message",
+            "role": "assistant",
+            "model": self.context.model,
+            "content": content,
+            "stop_reason": stop_reason,
+            "stop_sequence": stop_sequence,
+            "usage": _usage(usage),
+        }
+
+    def _start(self, block: Json) -> None:
+        self.events.append({"type": "content_block_start", "index": len(self._content), "content_block": block})
+
+    def _delta(self, delta: Json) -> None:
+        self.events.append({"type": "content_block_delta", "index": len(self._content), "delta": delta})
+
+    def _stop(self, block: Json) -> None:
+        self.events.append({"type": "content_block_stop", "index": len(self._content)})
+        self._content.append(block)
+
+    def _add_search(self, query: str, sources: list[Json]) -> None:
+        use: Json = {
+            "type": "server_tool_use",
+            "id": f"srvtoolu_{self.context.response_id}_{len(self._content)}",
+            "name": "web_search",
+        }
+        self._start({**use, "input": {}})
+        self._delta({"type": "input_json_delta", "partial_json": dumps_text({"query": query})})
+        self._stop({**use, "input": {"query": query}})
+        found = [{"type": "web_search_result", **source, "encrypted_content": ""} for source in sources]
+        result = {"type": "web_search_tool_result", "tool_use_id": use["id"], "content": found}
+        self._start(result)
+        self._stop(result)
+
+
+def _tool_use(call: CallBlock, arguments: Json) -> Json:
+    return {"type": "tool_use", "id": call.id, "name": call.tool.name if call.tool else call.name, "input": arguments}
+
+
+def _stop_reason(ending: Ending) -> str:
+    if ending.reason != "stop":
+        return _STOP_REASONS[ending.reason]
+    return "refusal" if ending.refused else "stop_sequence" if ending.stop_sequence else "end_turn"
+
+
+def _usage(usage: Usage) -> Json:
+    counts: Json = {
+        "input_tokens": max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens),
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "cache_read_input_tokens": usage.cached_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+    return (
+        counts | {"output_tokens_details": {"thinking_tokens": usage.reasoning_tokens}}
+        if usage.reasoning_tokens
+        else counts
+    )

@@ -1,0 +1,67 @@
+"""Conventions that OpenAI's three protocols share."""
+
+from typing import Literal, TypedDict
+
+from ..codec import Json
+from ..errors import RequestError, UpstreamError
+from ..request.model import OutputFormat, Tool, data_url
+from ..request.schemas import fits_openai_strict_mode
+from .protocol import without_none
+
+DONE = b"data: [DONE]\n\n"
+CLIENT_HEADERS = ("openai-beta", "originator", "session-id", "session_id", "thread-id", "x-codex-", "x-openai-")
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "insufficient_quota",
+    403: "permission_error",
+    429: "rate_limit_error",
+}
+_CHOICE_MODES: dict[str, Literal["auto", "none", "required"]] = {
+    "auto": "auto",
+    "none": "none",
+    "required": "required",
+    "any": "required",  # Mistral
+}
+
+
+class ErrorBody(TypedDict):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+def error_body(error: RequestError | UpstreamError) -> Json:
+    kind = _ERROR_TYPES.get(error.status, "server_error" if error.status >= 500 else "invalid_request_error")
+    if error.code == "insufficient_quota":
+        kind = error.code
+    return {"error": {"message": error.message, "type": kind, "param": error.path, "code": error.code}}
+
+
+def is_strict(given: Tool | OutputFormat, schema: Json | None, client: str) -> bool | None:
+    """Anthropic's strict mode allows optional properties, and OpenAI's would refuse the request for them."""
+    return fits_openai_strict_mode(schema or {}) if given.strict and client == "messages" else given.strict
+
+
+def schema_fields(wanted: OutputFormat, client: str) -> Json:
+    strict = is_strict(wanted, wanted.schema, client)
+    return without_none(name=wanted.name, description=wanted.description, schema=wanted.schema, strict=strict)
+
+
+def read_format(kind: str, described: OutputFormat, path: str) -> OutputFormat | None:
+    if kind == "json_schema" and described.schema is not None:
+        return described
+    if kind not in ("text", "json_object", "json_schema"):
+        raise RequestError(f"the format {kind!r} is unknown.", path=f"{path}.type")
+    return None if kind == "text" else OutputFormat(None)
+
+
+def read_choice_mode(mode: str) -> Literal["auto", "none", "required"]:
+    if mode not in _CHOICE_MODES:
+        raise RequestError(f"{mode!r} is not auto, none or required.", path="tool_choice")
+    return _CHOICE_MODES[mode]
+
+
+def as_data_url(file_data: str | None) -> str | None:
+    """The SDK documents `file_data` as bare base64, and the API's own examples use a data URL."""
+    return data_url("application/pdf", file_data) if file_data and not file_data.startswith("data:") else file_data

@@ -1,0 +1,303 @@
+"""Reads a Responses provider's stream or whole reply."""
+
+from collections.abc import Hashable
+
+import msgspec
+from msgspec import Struct
+
+from ...codec import Json, check_depth, loads, loads_as
+from ...errors import UpstreamError
+from ...stream.blocks import Block, Citation, Kind
+from ...stream.ending import Usage
+from ...stream.machine import Machine
+from ...stream.roles import Reader
+from ...upstream_errors import read_error, read_error_body
+from . import wire
+from .calls import CALL_KINDS, arguments_of, runs_on_server
+
+_EVENT = msgspec.json.Decoder(wire.Event, strict=False)
+_RESPONSE = msgspec.json.Decoder(wire.Response, strict=False)
+_NO_DETAILS = wire.TokenDetails()
+_PROSE_EVENTS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "refusal",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning.delta": "reasoning",
+}
+_TERMINALS = ("response.completed", "response.done", "response.incomplete", "response.failed")
+_IMAGE_FIELDS = ("background", "output_format", "quality", "size", "revised_prompt", "partial_image_index")
+
+
+class _Entry(Struct):
+    """What has been read of one output item."""
+
+    key: int
+    item: wire.Item | None = None
+    blocks: list[Block] = []
+    event: str | None = None  # the event that its reasoning comes in; summary and raw text repeat each other
+    part: int | None = None
+    cited: bool = False
+    done: Json | None = None
+
+
+class ResponsesReader(Reader):
+    """Deltas are passed on as they come. An item's `done` event supplies only what they left out."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._entries: list[_Entry] = []
+        self._entry_of: dict[Hashable, _Entry] = {}
+        self._error: UpstreamError | None = None
+        self._final = b""
+
+    def read(self, data: bytes, event: bytes) -> str | None:
+        if data == b"[DONE]":
+            if self._error is None:
+                raise UpstreamError("The upstream's reply broke off before its end.", code="stream_interrupted")
+            raise self._error
+        given = loads_as(data, _EVENT)
+        name, machine = given.type or event.decode(), self.machine
+        if machine.first_output_at is None and name != "error":
+            machine.ensure_started(given.response.model if given.response else None)
+        if kind := _PROSE_EVENTS.get(name):
+            return self._read_prose(given, name, kind)
+        if name == "response.function_call_arguments.delta":
+            return machine.call(self._entry(given).key, given.call_id, None, _text(given.delta))
+        if name == "response.output_item.added":
+            self._read_added(given)
+        elif name == "response.output_item.done" and given.item is not None:
+            self._read_done(self._entry(given), given.item)
+        elif name == "response.function_call_arguments.done":
+            self._complete_call(self._entry(given), given.call_id, None, given.arguments or "")
+        elif name == "response.output_text.annotation.added" and given.annotation:
+            self._entry(given).cited = True
+            self._cite(given.annotation, 0)
+        elif name == "response.image_generation_call.partial_image":
+            self._add_image(loads(data), "partial_image_b64")
+        elif name in _TERMINALS:
+            self._final = data
+            self._read_ending(given.response or wire.Response(), name.removeprefix("response."))
+        elif name == "error" or given.error:
+            self._error = read_error_body(data)  # response.failed should follow, with the usage
+        return None
+
+    def read_whole(self, body: bytes) -> None:
+        response = loads_as(body, _RESPONSE)
+        if response.output is None:
+            raise read_error_body(body)
+        self.machine.ensure_started(response.model)
+        self._read_ending(response, response.status or "completed")
+
+    def end(self) -> None:
+        if self._error is not None:
+            raise self._error
+
+    def whole_body(self) -> Json | None:
+        response = loads(self._final).get("response") if self._final else None
+        if response and not response.get("output"):  # the ChatGPT backend leaves it empty
+            response["output"] = [entry.done for entry in self._entries if entry.done]
+        return response or None
+
+    def _entry(self, event: wire.Event) -> _Entry:
+        """By output index where there is one, as Copilot changes ids from event to event."""
+        if entry := self._entry_of.get(event.output_index):
+            return entry
+        item = event.item or {}
+        names = [str(name) for name in (event.item_id, event.call_id, item.get("id"), item.get("call_id")) if name]
+        if event.output_index is None:
+            entry = next((self._entry_of[name] for name in names if name in self._entry_of), None)
+            if (
+                entry is None
+                and not names
+                and self._entries
+                and not self._entries[-1].done
+                and event.type != "response.output_item.added"
+            ):
+                entry = self._entries[-1]
+        if entry is None:
+            self._entries.append(entry := _Entry(len(self._entries)))
+        self._entry_of |= dict.fromkeys(names if event.output_index is None else [*names, event.output_index], entry)
+        return entry
+
+    def _read_prose(self, event: wire.Event, name: str, kind: Kind) -> str | None:
+        entry = self._entry(event)
+        if not (text := _text(event.delta)):
+            return None
+        if kind == "reasoning":
+            if entry.event not in (None, name):
+                return None
+            if entry.event and entry.part != event.summary_index:
+                self._write(entry, kind, "\n\n")
+            entry.event, entry.part = name, event.summary_index
+        return self._write(entry, kind, text)
+
+    def _write(self, entry: _Entry, kind: Kind, text: str) -> str | None:
+        machine = self.machine
+        fragment = machine.write(kind, text, entry.key, _phase(entry.item) if entry.item else None)
+        if machine.latest is not None and not (entry.blocks and entry.blocks[-1] is machine.latest):
+            entry.blocks.append(machine.latest)
+        return fragment
+
+    def _read_added(self, event: wire.Event) -> None:
+        # Some servers number every item 0.
+        if (known := self._entry_of.get(event.output_index)) and known.done:
+            del self._entry_of[event.output_index]
+        entry = self._entry(event)
+        entry.item = item = msgspec.convert(event.item, wire.Item)
+        if item.type == "function_call":
+            self.machine.call(entry.key, item.call_id, self._name(item), None)
+
+    def _read_done(self, entry: _Entry, raw: Json) -> None:
+        if entry.done:
+            return
+        machine = self.machine
+        entry.item = item = msgspec.convert(raw, wire.Item)
+        entry.done = raw
+        if item.type == "message":
+            self._read_message(entry, item)
+            return
+        check_depth(raw, machine.context.limits.depth)
+        if item.type == "reasoning":
+            self._read_reasoning(entry, item, raw)
+        elif self._is_for_client(item):
+            self._complete_call(entry, item.call_id, self._name(item), arguments_of(item, CALL_KINDS[item.type or ""]))
+            if item.status != "incomplete":
+                machine.end_block(machine.calls[entry.key])
+        elif item.type == "web_search_call" and isinstance(item.action, dict) and item.action.get("type") == "search":
+            queries = [item.action.get("query"), *msgspec.convert(item.action.get("queries") or [], list[str]), ""]
+            sources = msgspec.convert(item.action.get("sources") or [], list[wire.Annotation])
+            found = [{"url": source.url, "title": source.title or source.url} for source in sources if source.url]
+            machine.add(
+                "search", {"query": next(str(query) for query in queries if query is not None), "sources": found}
+            )
+        elif (
+            item.type == "image_generation_call" and raw.get("result") and machine.context.request.protocol == "images"
+        ):
+            self._add_image(raw, "result")
+        else:
+            machine.add("native", raw)
+
+    def _is_for_client(self, item: wire.Item) -> bool:
+        if item.type == "function_call":
+            return True
+        # We declare only functions. Any other call is the server's own, unless the request was not ours to write.
+        # xAI runs its X search as custom calls, with ids that begin xs_.
+        if item.type not in CALL_KINDS or runs_on_server(item) or (item.call_id or "xs_").startswith("xs_"):
+            return False
+        tools = self.machine.context.tools
+        return tools is None or (self._name(item) or "") in tools
+
+    def _name(self, item: wire.Item) -> str | None:
+        kind = CALL_KINDS.get(item.type or "", "function")
+        name = item.name or (None if kind == "function" else kind)
+        return f"{item.namespace}__{name}" if name and item.namespace not in (None, "", "functions") else name
+
+    def _complete_call(self, entry: _Entry, call_id: str | None, name: str | None, arguments: str) -> None:
+        call = self.machine.calls.get(entry.key)
+        sent = call.text if call else ""
+        unsent = arguments[len(sent) :] if arguments.startswith(sent) else None
+        self.machine.call(entry.key, None if call and call.given_id else call_id, name, unsent)
+
+    def _read_message(self, entry: _Entry, item: wire.Item) -> None:
+        parts = [wire.Part(text=item.content)] if isinstance(item.content, str) else item.content or []
+        self._write_unsent(entry, "text", "".join([part.text or "" for part in parts]))
+        offset = 0
+        for part in () if entry.cited else parts:
+            for annotation in part.annotations or ():
+                self._cite(annotation, offset)
+            offset += len(part.text or "")
+        self._write_unsent(entry, "refusal", "".join([part.refusal or "" for part in parts]))
+        if entry.blocks and (phase := _phase(item)) and item.status != "incomplete":
+            entry.blocks[-1].phase = phase
+            self.machine.end_block(entry.blocks[-1])
+
+    def _read_reasoning(self, entry: _Entry, item: wire.Item, raw: Json) -> None:
+        content = item.content if isinstance(item.content, list) else []
+        if not entry.blocks:
+            self._write_unsent(
+                entry, "reasoning", "\n\n".join([part.text for part in item.summary or content if part.text])
+            )
+        if item.encrypted_content:
+            # With no id, the API does not demand the item that followed it, nor look it up in its store.
+            self.machine.seal(
+                {"summary": raw.get("summary") or [], "encrypted_content": item.encrypted_content}, entry.key
+            )
+        elif content:
+            self.machine.seal(
+                {"id": item.id, "summary": raw.get("summary") or [], "content": raw["content"]}, entry.key
+            )
+
+    def _write_unsent(self, entry: _Entry, kind: Kind, whole: str) -> None:
+        sent = "".join([block.text + block.half for block in entry.blocks if block.kind == kind]) if whole else ""
+        if len(whole) > len(sent) and whole.startswith(sent):
+            self._write(entry, kind, whole[len(sent) :])
+
+    def _cite(self, annotation: wire.Annotation, offset: int) -> None:
+        if annotation.url:
+            start, end = offset + (annotation.start_index or 0), offset + (annotation.end_index or 0)
+            self.machine.cite(Citation(annotation.url, annotation.title or annotation.url, start, end))
+        else:
+            self.machine.context.log.dropped("output.citation", f"output[{annotation.type}]", "it cites no web page")
+
+    def _add_image(self, raw: Json, field: str) -> None:
+        if self.machine.context.request.protocol == "images":
+            self.machine.add(
+                "image",
+                {"b64_json": raw[field], **{name: raw[name] for name in _IMAGE_FIELDS if raw.get(name) is not None}},
+            )
+
+    def _read_ending(self, response: wire.Response, status: str) -> None:
+        machine = self.machine
+        given = response.usage
+        if machine.context.request.protocol == "images" and (drawn := (response.tool_usage or {}).get("image_gen")):
+            given = msgspec.convert(drawn, wire.Usage)
+        if given:
+            cache, made = given.input_tokens_details or _NO_DETAILS, given.output_tokens_details or _NO_DETAILS
+            counts = (
+                given.input_tokens,
+                given.output_tokens,
+                cache.cached_tokens,
+                cache.cache_write_tokens,
+                made.reasoning_tokens,
+                cache.image_tokens,
+            )
+            machine.set_usage(Usage(*[count or 0 for count in counts]))
+        status = (
+            response.status
+            if status in ("completed", "done") and response.status in ("incomplete", "failed", "cancelled")
+            else status
+        )
+        if response.error or self._error or status not in ("completed", "done", "incomplete"):
+            told = read_error({"error": response.error}) if response.error else None
+            machine.fail(self._error or told or UpstreamError(f"The upstream's response ended as {status}."))
+            return
+        self._read_unfinished(response.output or [])
+        if status == "incomplete":
+            filtered = response.incomplete_details and response.incomplete_details.reason == "content_filter"
+            machine.finish("content_filter" if filtered else "length")
+        else:
+            machine.finish("pause" if response.end_turn is False else "stop")
+
+    def _read_unfinished(self, output: list[Json]) -> None:
+        """Read the items that had no `done` event from the final response."""
+        known = len(self._entries)
+        for position, raw in enumerate(output):
+            entry = self._entry_of.get(str(raw.get("id"))) or self._entry_of.get(str(raw.get("call_id")))
+            if entry is None and position < known:
+                entry = self._entries[position]
+                if entry.item is not None and entry.item.type != raw.get("type"):
+                    continue
+            if entry is None:
+                self._entries.append(entry := _Entry(len(self._entries)))
+            self._read_done(entry, raw)
+
+
+def _text(delta: object) -> str | None:
+    if delta is None or type(delta) is str:
+        return delta
+    raise ValueError("a delta is not a string")
+
+
+def _phase(item: wire.Item) -> str | None:
+    return item.phase if item.phase in ("commentary", "final_answer") else None

@@ -1,0 +1,179 @@
+"""Reads a Responses client's request."""
+
+from ...codec import Json, dumps_text
+from ...diagnostics import Diagnostics
+from ...errors import RequestError
+from ...limits import Limits
+from ...request.compaction import unseal_summary
+from ...request.envelope import is_our_id
+from ...request.model import Call, File, Image, Message, Native, OutputFormat, Part, Reasoning, Request, Result, Text
+from ..openai import as_data_url, read_format
+from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
+from . import wire
+from .calls import CALL_KINDS, arguments_of, runs_on_server
+from .tools import read_choice, read_tools
+
+_REQUEST_FIELDS = known_fields(wire.Request)
+_ITEM_FIELDS = known_fields(wire.Item, "author recipient created_by")
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_OUTPUTS = {f"{name}_output" for name in CALL_KINDS if name != "tool_search_call"}
+_TEXT_PARTS = {"input_text", "output_text", "text", "summary_text", "reasoning_text"}
+_PATHS = {
+    "effort": "reasoning.effort",
+    "format": "text.format",
+    "max_tokens": "max_output_tokens",
+    "verbosity": "text.verbosity",
+    "reasoning_summary": "reasoning.summary",
+}
+_EPHEMERAL = {"type": "ephemeral"}
+
+
+def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+    given = checked(body, wire.Request)
+    _refuse_server_state(given)
+    request = Request("responses", given.model, bool(given.stream), items_path="input", body=body, option_paths=_PATHS)
+    request.from_codex = "client_metadata" in body
+    request.compact = "endpoint" if path.endswith("/compact") else None
+    if given.instructions:
+        request.items.append(Message("system", [Text(given.instructions)]))
+    read_tools(given.tools or [], body.get("tools") or [], "tools", request)
+    if isinstance(given.input, list):
+        report_unknown_fields(body["input"], _ITEM_FIELDS, "input", log)
+        _read_items(given.input, request, limits, log)
+    elif given.input is None:
+        raise RequestError("this field is required.", path="input")
+    else:
+        request.items.append(Message("user", [Text(given.input)]))
+    if given.tool_choice is not None:
+        request.tool_choice = read_choice(given.tool_choice)
+    _read_options(given, request, log)
+    return request
+
+
+def _refuse_server_state(given: wire.Request) -> None:
+    if given.previous_response_id:
+        message = f"Previous response with id '{given.previous_response_id}' not found."
+        raise RequestError(message, code="previous_response_not_found", path="previous_response_id")
+    if given.conversation or given.prompt or given.background:
+        name = "conversation" if given.conversation else "prompt" if given.prompt else "background"
+        raise RequestError("it needs state that only OpenAI holds.", code="unsupported_parameter", path=name)
+
+
+def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> None:
+    request.options = options = other_fields(request.body, _REQUEST_FIELDS)
+    if given.max_output_tokens:
+        options["max_tokens"] = given.max_output_tokens
+    if given.reasoning is not None:
+        request.effort = given.reasoning.effort
+        if given.reasoning.summary:
+            options["reasoning_summary"] = given.reasoning.summary
+        for name in sorted(other_fields(request.body["reasoning"], frozenset(("effort", "summary")))):
+            options[f"reasoning.{name}"] = request.body["reasoning"][name]
+    if given.text is not None:
+        if given.text.verbosity:
+            options["verbosity"] = given.text.verbosity
+        if wanted := given.text.format:
+            described = OutputFormat(wanted.schema, wanted.name, wanted.description, bool(wanted.strict))
+            request.format = read_format(wanted.type, described, "text.format")
+    for name in given.include or ():
+        if name not in ("reasoning.encrypted_content", "web_search_call.action.sources"):
+            log.dropped("option.unsupported", f"include[{name}]", "it has no counterpart")
+
+
+def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: Diagnostics) -> None:
+    add = request.items.append
+    for at, item in enumerate(items):
+        kind = item.type or ("message" if item.role or not item.id else "item_reference")
+        if kind == "message":
+            if item.role not in _ROLES:
+                raise RequestError("it must be system, developer, user or assistant.", path=f"input[{at}].role")
+            add(Message(_ROLES[item.role], _parts(item.content, request, at, "content", log), at, item.phase))
+        elif kind == "function_call":
+            if item.name is None:
+                raise missing(f"input[{at}]", "name")
+            arguments = item.arguments if type(item.arguments) is str else arguments_of(item, "function")
+            add(Call(item.call_id or "", item.name, arguments, at, item.namespace))
+        elif kind in _OUTPUTS:
+            parts = _parts(item.output, request, at, "output", log)
+            if kind == "apply_patch_call_output":
+                parts.insert(0, Text(item.status or "completed"))
+            add(Result(item.call_id or item.id or "", parts, at))
+        elif kind == "reasoning":
+            said = item.content if isinstance(item.content, list) and item.content else item.summary
+            add(Reasoning("\n\n".join([part.text for part in said or () if part.text]), item.encrypted_content, at))
+        else:
+            _read_rare_item(kind, item, at, request, limits, log)
+
+
+def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limits: Limits, log: Diagnostics) -> None:
+    add, path, raw = request.items.append, f"input[{at}]", request.body["input"][at]
+    if kind in CALL_KINDS and item.execution != "server":
+        tool = CALL_KINDS[kind]
+        add(Call(item.call_id or item.id or "", item.name or tool, arguments_of(item, tool), at, item.namespace, tool))
+    elif kind in ("additional_tools", "tool_search_output"):
+        read_tools(item.tools or [], raw.get("tools") or [], f"{path}.tools", request)
+        if kind == "tool_search_output" and not runs_on_server(item):
+            found = [
+                f"{group.name}__{tool.name}" if tool is not group else tool.name or tool.type
+                for group in item.tools or ()
+                for tool in group.tools or [group]
+            ]
+            add(
+                Result(
+                    item.call_id or "",
+                    [Text(f"These tools can now be called: {', '.join(found) or 'none were found'}.")],
+                    at,
+                )
+            )
+    elif kind == "agent_message":
+        add(Message("user", _parts(item.content, request, at, "content", log), at))
+    elif kind == "compaction":
+        add(Message("user", [Text(unseal_summary(item.encrypted_content or "", limits, path))], at))
+    elif kind == "compaction_trigger":
+        request.compact = request.compact or "item"
+    elif kind == "item_reference":
+        raise RequestError(f"Item with id '{item.id}' not found.", code="item_not_found", path=path, status=404)
+    elif not (kind == "web_search_call" and is_our_id(item.id)):  # the provider's own form of ours is in an envelope
+        add(Native(raw, at))
+
+
+def _parts(
+    content: str | list[wire.Part] | Json | None, request: Request, at: int, field: str, log: Diagnostics
+) -> list[Part]:
+    if type(content) is str:
+        return [Text(content)]
+    if type(content) is not list:
+        return [] if content is None else [Text(dumps_text(content))]
+    parts: list[Part] = []
+    for part in content:
+        if part.type in _TEXT_PARTS and part.text is not None:
+            parts.append(Text(part.text, part.prompt_cache_breakpoint and _EPHEMERAL))
+        else:
+            raw = request.body["input"][at][field][len(parts)]
+            parts.append(_rare_part(part, raw, f"input[{at}].{field}[{len(parts)}]", log))
+    return parts
+
+
+def _rare_part(part: wire.Part, raw: Json, path: str, log: Diagnostics) -> Part:
+    if part.type in _TEXT_PARTS:
+        raise missing(path, "text")
+    if part.type == "refusal":
+        return Text(part.refusal or "")
+    if part.type == "input_image" and part.image_url:
+        return Image(part.image_url, part.detail)
+    if part.type == "input_file":
+        return File(as_data_url(part.file_data) or part.file_url, part.filename, part.file_id)
+    if part.outcome is not None:
+        outcome = (
+            f"exit {part.outcome.get('exit_code')}" if part.outcome.get("type") == "exit" else part.outcome.get("type")
+        )
+        return Text(f"[{outcome}]\nstdout:\n{part.stdout or ''}\nstderr:\n{part.stderr or ''}")
+    if part.encrypted_content is not None:
+        # Codex puts a sub-agent's task here in the clear, unless OpenAI wrote it: its ciphertext begins gAAAA.
+        if not part.encrypted_content.startswith("gAAAA"):
+            return Text(part.encrypted_content)
+        log.dropped("content.encrypted", path, "only OpenAI can read it")
+        return Text("[Left out: a message that another provider encrypted]")
+    if not part.type:
+        raise missing(path, "type")
+    return Native(raw)

@@ -1,0 +1,167 @@
+"""Writes the request for a Responses provider."""
+
+from ...codec import Json
+from ...diagnostics import Diagnostics
+from ...providers.profile import Profile
+from ...request.model import (
+    Call,
+    File,
+    Image,
+    Message,
+    Native,
+    Part,
+    Reasoning,
+    Request,
+    Text,
+    Turn,
+    WebSearch,
+    text_of,
+)
+from ...request.options import merge, write_options
+from ..openai import is_strict, schema_fields
+from ..protocol import report_cache_mark, without_none
+from .backend import fit_to_codex_backend
+
+_REASONING_FIELDS = ("id", "summary", "content", "encrypted_content")
+_FEWEST_OUTPUT_TOKENS = 16  # the API refuses less, and Claude Code probes with 1
+
+
+def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
+    body: Json = {"model": request.model, "input": []}
+    _write_history(body, request, profile, log)
+    if request.streaming:
+        body["stream"] = True
+    tools = [
+        # Left out, `strict` would mean strict here, and the model would fill in every optional argument.
+        without_none(
+            type="function",
+            name=t.name,
+            description=t.description,
+            parameters=t.parameters,
+            strict=bool(is_strict(t, t.parameters, request.protocol)),
+        )
+        for t in request.tools
+    ]
+    tools += [tool.value for tool in request.hosted_tools]
+    if request.web_search is not None:
+        tools.append(_search_tool(request.web_search))
+    if tools:
+        body["tools"] = tools
+    if choice := request.tool_choice:
+        forced = (
+            {"type": tools[0]["type"]}
+            if choice.mode == "required" and len(tools) == 1 and not request.tools
+            else choice.mode
+        )
+        body["tool_choice"] = {"type": "function", "name": choice.tools[0].name} if choice.tools else forced
+    if wanted := request.format:
+        spelled = (
+            {"type": "json_object"}
+            if wanted.schema is None
+            else {"type": "json_schema", **schema_fields(wanted, request.protocol)}
+        )
+        body["text"] = {"format": spelled}
+    if "max_tokens" in request.options:
+        request.options["max_tokens"] = max(request.options["max_tokens"], _FEWEST_OUTPUT_TOKENS)
+    body["store"] = False
+    body["include"] = [
+        "reasoning.encrypted_content",
+        *(["web_search_call.action.sources"] if request.web_search else []),
+    ]
+    write_options(body, request, profile, log)
+    if (
+        request.effort not in (None, "none")
+        and "reasoning_summary" in profile.fields
+        and request.protocol != "responses"
+    ):
+        merge(body, {"reasoning": {"summary": "auto"}})  # these clients are shown thinking whenever they ask for it
+    if profile.codex_backend:
+        fit_to_codex_backend(body, log)
+    return body
+
+
+def _write_history(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
+    items: list[Json] = body["input"]
+    for entry in request.history:
+        if type(entry) is Turn:
+            _write_turn(entry, items, request, profile, log)
+        elif type(entry) is Message:
+            if entry.parts[-1].cache:
+                report_cache_mark(profile, log)
+            if (
+                entry is request.history[0]
+                and entry.role == "system"
+                and all(type(part) is Text for part in entry.parts)
+            ):
+                body["instructions"] = text_of(entry.parts)
+            else:
+                role = "user" if entry.role == "user" else profile.notice_role
+                items.append({"type": "message", "role": role, "content": [_part(part) for part in entry.parts]})
+
+
+def _write_turn(turn: Turn, items: list[Json], request: Request, profile: Profile, log: Diagnostics) -> None:
+    for item in turn.items:
+        if type(item) is Call:
+            items.append({"type": "function_call", "call_id": item.id, "name": item.name, "arguments": item.arguments})
+        elif type(item) is Message:
+            parts = item.parts
+            text = parts[0].text if len(parts) == 1 and type(parts[0]) is Text else text_of(parts)
+            items.append({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+            if item.phase:
+                items[-1]["phase"] = item.phase
+        elif type(item) is Native:
+            items.append(item.value)
+        elif type(item) is Reasoning:
+            if fields := _reasoning(item, profile):
+                items.append({"type": "reasoning", "summary": [], **fields})
+            elif item.text and not any(type(other) is Reasoning and other.state for other in turn.items):
+                log.dropped(
+                    "reasoning.text", request.path(item.at), f"{profile.name} takes back only its own reasoning"
+                )
+    for call in turn.calls:
+        assert call.result is not None
+        parts = [Text("Error:"), *call.result.parts] if call.result.is_error else call.result.parts
+        if len(parts) == 1 and type(parts[0]) is Text:
+            output: str | list[Json] = parts[0].text
+        else:
+            output = text_of(parts) if all(type(part) is Text for part in parts) else [_part(part) for part in parts]
+        items.append({"type": "function_call_output", "call_id": call.id, "output": output})
+
+
+def reasoning_fields(state: Json) -> Json:
+    return {name: state[name] for name in _REASONING_FIELDS if state.get(name)}
+
+
+def _reasoning(item: Reasoning, profile: Profile) -> Json | None:
+    if item.state:
+        return reasoning_fields(item.state)
+    if item.sealed:
+        return {"encrypted_content": item.sealed}
+    return (
+        {"content": [{"type": "reasoning_text", "text": item.text}]}
+        if item.text and profile.reasoning_field == "content"
+        else None
+    )
+
+
+def _part(part: Part) -> Json:
+    if type(part) is Text:
+        return {"type": "input_text", "text": part.text}
+    if type(part) is Image:
+        return {"type": "input_image", "image_url": part.url, "detail": part.detail or "auto"}
+    if type(part) is File and part.url and part.url.startswith("data:"):
+        return {"type": "input_file", "file_data": part.url, "filename": part.name or "document.pdf"}
+    if type(part) is File:
+        return without_none(type="input_file", file_url=part.url, file_id=part.file_id)
+    assert type(part) is Native
+    return part.value
+
+
+def _search_tool(search: WebSearch) -> Json:
+    return without_none(
+        type="web_search",
+        external_web_access=None if search.live else False,
+        filters=without_none(allowed_domains=search.allowed_domains, blocked_domains=search.blocked_domains) or None,
+        user_location=search.location and {"type": "approximate", **search.location},
+        search_context_size=search.context_size,
+    )

@@ -1,0 +1,57 @@
+"""Reads a Responses client's tools and tool choice."""
+
+from ...codec import Json
+from ...request.model import Native, Request, Tool, ToolChoice, ToolKind, ToolRef, WebSearch
+from ..openai import read_choice_mode
+from ..protocol import missing, place_in
+from . import wire
+from .calls import runs_on_server
+
+_NAMED_BY_TYPE: dict[str, ToolKind] = {"shell": "shell", "local_shell": "local_shell", "apply_patch": "apply_patch"}
+
+
+def read_tools(
+    tools: list[wire.Tool], raw: list[Json], path: str, request: Request, namespace: str | None = None
+) -> None:
+    for at, tool in enumerate(tools):
+        if tool.type in ("function", "custom", "namespace") and not tool.name:
+            raise missing(f"{path}[{at}]", "name")
+        name = tool.name or tool.type
+        if tool.type == "function":
+            request.tools.append(Tool(name, tool.description, tool.parameters, tool.strict, "function", namespace))
+        elif tool.type == "custom":
+            grammar = tool.format if tool.format and tool.format.get("type") == "grammar" else None
+            request.tools.append(Tool(name, tool.description, kind="custom", namespace=namespace, grammar=grammar))
+        elif tool.type == "namespace":
+            first = len(request.tools)
+            read_tools(tool.tools or [], raw[at].get("tools") or [], f"{path}[{at}].tools", request, name)
+            if tool.description and len(request.tools) > first:  # functions have no groups, so the first one says it
+                leader = request.tools[first]
+                leader.description = (
+                    f"About the {name} tools: {tool.description}\n\n{leader.description or ''}".rstrip()
+                )
+        elif tool.type in _NAMED_BY_TYPE and not runs_on_server(tool):
+            request.tools.append(Tool(tool.type, kind=_NAMED_BY_TYPE[tool.type]))
+        elif tool.type == "tool_search" and tool.execution == "client":
+            request.tools.append(Tool(tool.type, tool.description, tool.parameters, kind="tool_search"))
+        elif tool.type.startswith("web_search"):
+            filters = tool.filters or wire.Filters()
+            live, location = tool.external_web_access is not False, place_in(tool.user_location)
+            request.web_search = WebSearch(
+                live, filters.allowed_domains, filters.blocked_domains, location, tool.search_context_size
+            )
+        else:
+            request.hosted_tools.append(Native(raw[at]))
+
+
+def read_choice(choice: str | wire.Tool) -> ToolChoice:
+    if isinstance(choice, str):
+        return ToolChoice(read_choice_mode(choice))
+    if choice.type == "allowed_tools":
+        return ToolChoice(read_choice_mode(choice.mode), [_reference(tool) for tool in choice.tools or ()])
+    return ToolChoice("named", [_reference(choice)])
+
+
+def _reference(tool: wire.Tool) -> ToolRef:
+    kind = "web_search" if tool.type.startswith("web_search") else tool.type
+    return ToolRef(tool.name or kind, kind, tool.namespace)

@@ -1,0 +1,158 @@
+"""What we read of the Responses API. One struct serves all types of an item, a part, a tool or an event."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from ...codec import Json
+
+
+class Annotation(Struct):
+    type: str = ""
+    url: str | None = None
+    title: str | None = None
+    start_index: int | None = None
+    end_index: int | None = None
+
+
+class Part(Struct):
+    type: str = ""
+    text: str | None = None
+    refusal: str | None = None
+    image_url: str | None = None
+    detail: str | None = None
+    file_data: str | None = None
+    file_url: str | None = None
+    file_id: str | None = None
+    filename: str | None = None
+    encrypted_content: str | None = None
+    annotations: list[Annotation] | None = None
+    prompt_cache_breakpoint: Json | None = None
+    stdout: str | None = None  # these three in a shell's output
+    stderr: str | None = None
+    outcome: Json | None = None
+
+
+class Filters(Struct):
+    allowed_domains: list[str] | None = None
+    blocked_domains: list[str] | None = None
+
+
+class Tool(Struct):
+    type: str = "function"
+    name: str | None = None
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+    format: Json | None = None
+    tools: "list[Tool] | None" = None
+    execution: str | None = None
+    environment: Json | None = None
+    external_web_access: bool | None = None
+    filters: Filters | None = None
+    user_location: Json | None = None
+    search_context_size: str | None = None
+    namespace: str | None = None  # these two in a tool choice
+    mode: str = "auto"
+
+
+class Item(Struct):
+    type: str | None = None
+    id: str | None = None
+    status: str | None = None
+    role: str | None = None
+    content: str | list[Part] | None = None
+    phase: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    arguments: str | Json | None = None
+    input: str | Json | None = None
+    output: str | list[Part] | Json | None = None
+    summary: list[Part] | None = None
+    encrypted_content: str | None = None
+    tools: list[Tool] | None = None
+    action: str | Json | None = None
+    operation: Json | None = None
+    execution: str | None = None
+    environment: Json | None = None
+
+
+class Format(Struct):
+    type: str
+    name: str = "output"
+    description: str | None = None
+    schema: Json | None = None
+    strict: bool | None = None
+
+
+class TextOptions(Struct):
+    format: Format | None = None
+    verbosity: str | None = None
+
+
+class ReasoningOptions(Struct):
+    effort: str | None = None
+    summary: str | None = None
+
+
+class Request(Struct):
+    model: str
+    input: str | list[Item] | None = None
+    instructions: str | None = None
+    stream: bool | None = None
+    tools: list[Tool] | None = None
+    tool_choice: str | Tool | None = None
+    text: TextOptions | None = None
+    reasoning: ReasoningOptions | None = None
+    max_output_tokens: int | None = None
+    include: list[str] | None = None
+    stream_options: Json | None = None
+    previous_response_id: str | None = None
+    conversation: str | Json | None = None
+    prompt: Json | None = None
+    background: bool | None = None
+
+
+class TokenDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    image_tokens: int | None = None
+
+
+class Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
+
+
+class Incomplete(Struct):
+    reason: str | None = None
+
+
+class Response(Struct):
+    model: str | None = None
+    status: str | None = None
+    output: list[Json] | None = None
+    usage: Usage | None = None
+    error: Any = None
+    incomplete_details: Incomplete | None = None
+    end_turn: bool | None = None
+    tool_usage: Json | None = None
+
+
+class Event(Struct):
+    type: str | None = None
+    output_index: int | None = None
+    item_id: str | None = None
+    call_id: str | None = None
+    delta: str | Json | None = None
+    summary_index: int | None = None
+    content_index: int | None = None
+    item: Json | None = None
+    response: Response | None = None
+    annotation: Annotation | None = None
+    arguments: str | None = None
+    error: Any = None
