@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import BridgeError
-from . import check, providers, translate
+from . import catalogue, check, providers, translate
 
-_COMMANDS = (translate, providers, check)
+_COMMANDS = (translate, providers, check, catalogue)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
