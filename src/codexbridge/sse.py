@@ -37,8 +37,6 @@ class Framer:
         pending = self.pending
         if _CR in chunk:
             self._blank_line = _ANY_BLANK_LINE
-        elif self._blank_line is _LF_BLANK_LINE and not pending and 0 <= chunk.find(b"\n\n") == len(chunk) - 2:
-            return [chunk]
         frames = []
         # A frame that ends in CR goes out at once, so the LF of its CRLF can arrive later, alone.
         if self._may_owe_lf and chunk:
@@ -61,6 +59,16 @@ class Framer:
         rest = bytes(self.pending)
         self.pending.clear()
         return rest
+
+
+def lone_event(chunk: bytes) -> tuple[bytes, bytes] | None:
+    """The data and the name of an event, if `chunk` is that one event in the usual layout, as nearly all are."""
+    line, _, rest = chunk.partition(b"\n")
+    name = b""
+    if rest != b"\n" and line[:7] == b"event: ":
+        name = line[7:]
+        line, _, rest = rest.partition(b"\n")
+    return (line[6:], name) if rest == b"\n" and line[:6] == b"data: " and _CR not in chunk else None
 
 
 def fields_of(frame: bytes) -> dict[bytes, bytes]:
@@ -99,11 +107,18 @@ class SSEDecoder:
 
     def feed(self, chunk: bytes) -> list[ServerSentEvent]:
         """The events that `chunk` completes."""
-        return self._events([] if self._overflowed else self._framer.split(chunk))
+        if self._overflowed or self._mark or self._framer.pending or len(chunk) > self._limit:
+            return self._events([] if self._overflowed else self._framer.split(chunk))
+        lone = lone_event(chunk)
+        return [self._event(*lone)] if lone else self._events(self._framer.split(chunk))
 
     def close(self) -> list[ServerSentEvent]:
         """End the input. Unlike a browser, this reads a last event that lacks its blank line, as providers omit it."""
         return self._events([] if self._overflowed else [self._framer.rest()])
+
+    def _event(self, data: bytes, name: bytes) -> ServerSentEvent:
+        event = name.decode("utf-8", "replace") if name else "message"
+        return ServerSentEvent(data.decode("utf-8", "replace"), event, self._id, self._retry)
 
     def _events(self, frames: list[bytes]) -> list[ServerSentEvent]:
         events = []
@@ -119,8 +134,7 @@ class SSEDecoder:
             if b"retry" in fields and len(fields[b"retry"]) < 20:
                 self._retry = int(fields[b"retry"])
             if b"data" in fields:
-                name = fields.get(b"event", b"").decode(errors="replace") or "message"
-                events.append(ServerSentEvent(fields[b"data"].decode(errors="replace"), name, self._id, self._retry))
+                events.append(self._event(fields[b"data"], fields.get(b"event", b"")))
         if self._overflowed or len(self._framer.pending) > self._limit:
             self._overflowed = True
             if not events:
@@ -146,7 +160,7 @@ def encode_sse(
 
 def escape_separators(json: bytes) -> bytes:
     """Escape the characters at which `str.splitlines`, and so many Python clients, would break a frame."""
-    if json.isascii():
+    if 0xE2 not in json and 0xC2 not in json:
         return json
     return (
         json.replace(b"\xc2\x85", rb"\u0085").replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")

@@ -39,6 +39,7 @@ FINISH_REASONS = (
     | _meaning("content_filter", "prohibited_content blocklist spii guardrail_intervened")
 )
 _PHASES = {
+    **dict.fromkeys(("stop", "tool_calls", "pause"), ResponseStreamPhase.COMPLETED),
     "length": ResponseStreamPhase.INCOMPLETE,
     "content_filter": ResponseStreamPhase.INCOMPLETE,
     "error": ResponseStreamPhase.FAILED,
@@ -69,7 +70,7 @@ class Ending(Struct, frozen=True):
     @property
     def phase(self) -> ResponseStreamPhase:
         """The terminal phase that this ending leads to."""
-        return _PHASES.get(self.reason, ResponseStreamPhase.COMPLETED)
+        return _PHASES[self.reason]
 
     @property
     def answer(self) -> str:

@@ -35,6 +35,7 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.INCOMPLETE: {},
     Phase.FAILED: {},
 }
+_IDLE, _COMPLETED = Phase.IDLE, Phase.COMPLETED  # looking up an enum member is slow
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
 
@@ -43,7 +44,7 @@ class Machine:
     def __init__(self, context: Context, writer: Writer) -> None:
         self.context = context
         self.writer = writer
-        self.phase = Phase.IDLE
+        self.phase = _IDLE
         self.blocks: list[Block] = []  # those that the writer has been told of
         self.open: Block | None = None
         self.latest: Block | None = None  # where a fragment of the same kind and key goes
@@ -62,7 +63,7 @@ class Machine:
         self.writer.start()
 
     def ensure_started(self, model: str | None = None) -> None:
-        if self.phase is Phase.IDLE:
+        if self.phase is _IDLE:
             self.start(model)
 
     def write(self, kind: Kind, text: str, key: Hashable = None, phase: str | None = None) -> str | None:
@@ -315,7 +316,7 @@ class Machine:
         if ending.error is not None:
             self.context.redacted(ending.error)
         elif self.open is not None and type(self.open) is not CallBlock:
-            self._close(self.open, whole=ending.phase is Phase.COMPLETED)
+            self._close(self.open, whole=ending.phase is _COMPLETED)
         if self._queue:
             self.context.log.dropped("output.after_cut", "output", "what followed an unfinished call was not sent")
         self._move(_MOVE_TO[ending.phase])

@@ -50,11 +50,11 @@ class Passthrough(Stream[Out]):
         self._own_ending = None
         super()._retract(error)
 
-    def _repeat(self, lane: Lane, text: str, frame: bytes) -> Out:
+    def _repeat(self, lane: Lane, fragment: bytes, frame: bytes) -> Out:
         self._last = frame
         return self._deliver(frame if self._model is None else self._renamed(frame, self._model))
 
-    def _forward(self, frame: bytes, data: bytes | None, terminated: bool) -> Out:
+    def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
         if not terminated:
             frame = frame.rstrip(b"\r\n") + b"\n\n"
         if self._model is not None:
@@ -95,8 +95,10 @@ class Passthrough(Stream[Out]):
 
 
 class BytePassthrough(Passthrough[bytes]):
-    _deliver = staticmethod(bytes)  # type: ignore[assignment]
     _join = staticmethod(b"".join)  # type: ignore[assignment]
+
+    def _deliver(self, frames: bytes) -> bytes:
+        return frames
 
 
 class EventPassthrough(Passthrough[list[Any]]):

@@ -3,9 +3,9 @@
 from codecs import BOM_UTF8
 from typing import Any, Generic, TypeVar
 
-from ..codec import Json, dumps
+from ..codec import Json
 from ..errors import BridgeError, UpstreamError
-from ..sse import Framer, escape_separators, fields_of, too_large
+from ..sse import Framer, escape_separators, fields_of, lone_event, too_large
 from ..upstream_errors import read_error_body
 from .blocks import CallBlock
 from .ending import Ending
@@ -15,8 +15,8 @@ from .roles import Reader
 
 Out = TypeVar("Out")
 
-FRAMES_BEFORE_LANE = 4  # learning costs about as much as this many frames
-_WORTHWHILE_BYTES = 2048
+FRAMES_BEFORE_LANE = 2  # learning costs about as much as this many frames save
+_WORTHWHILE_BYTES = 512
 _BLANK = b" \t\r\n" + BOM_UTF8
 
 
@@ -51,13 +51,16 @@ class Stream(Generic[Out]):
 
     def feed(self, chunk: bytes) -> Out:
         """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
-        lane = self._lane
-        if lane is not None and not self._pending and (text := lane.read(chunk)):
-            return self._repeat(lane, text, chunk)
+        if not self._pending:
+            lane = self._lane
+            if lane is not None and (found := lane.read(chunk)):
+                return found if lane.writer else self._repeat(lane, found, chunk)  # type: ignore[return-value]
+            if not self._body and (lone := lone_event(chunk)):
+                self._body = None
+                return self._read(chunk, lone)
         if self._body is not None and not (chunk := self._sniff(self._body, chunk)):
             return self._flush()
-        frames = self._framer.split(chunk)
-        out = self._translate(frames[0]) if len(frames) == 1 else self._join([self._translate(f) for f in frames])
+        out = self._join([self._translate(frame) for frame in self._framer.split(chunk)])
         if self._pending and len(self._pending) > self._limits.event_bytes:
             self._pending.clear()
             self._fail(too_large(self._limits.event_bytes))
@@ -73,8 +76,10 @@ class Stream(Generic[Out]):
 
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """With `hold_ending`, end the input but keep the terminal event back, for `close` to send or to fail."""
+        if self._announced and not self._pending:
+            return self._join([])
         rest, body, self._body = self._framer.rest(), self._body, None
-        outputs = [self._translate(rest, terminated=False)] if rest.strip() and error is None else []
+        outputs = [self._read(rest, None, terminated=False)] if rest.strip() and error is None else []
         if self._machine.ending is None:
             try:
                 if error is None:
@@ -119,52 +124,53 @@ class Stream(Generic[Out]):
         if self._machine.ending is None:
             self._reader.end()
 
-    def _translate(self, frame: bytes, terminated: bool = True) -> Out:
-        if (lane := self._lane) is not None:
-            if text := lane.read(frame):
-                return self._repeat(lane, text, frame)
-            self._leave(lane)
+    def _translate(self, frame: bytes) -> Out:
+        if (lane := self._lane) is not None and (found := lane.read(frame)):
+            return found if lane.writer else self._repeat(lane, found, frame)  # type: ignore[return-value]
+        return self._read(frame, lone_event(frame))
+
+    def _read(self, frame: bytes, lone: tuple[bytes, bytes] | None, terminated: bool = True) -> Out:
+        """The general path."""
+        if self._lane is not None:
+            self._leave(self._lane)
         if self._machine.ending is not None:
             return self._after_ending(frame, terminated)
         self._room -= len(frame)
-        data = text = None
+        data = b""
         try:
             if self._room < 0:
                 raise too_large(self._limits.stream_bytes, "The stream")
             if len(frame) > self._limits.event_bytes:
                 raise too_large(self._limits.event_bytes)
-            fields = fields_of(frame)
-            if data := fields.get(b"data"):
-                text = self._reader.read(data, fields.get(b"event", b""))
-            elif b"error" in fields or frame.lstrip().startswith(b"{"):  # an error written with no `data:`
-                raise read_error_body(fields.get(b"error", frame))
+            data, event = lone or _event_in(frame)
+            text = self._reader.read(data, event) if data else None
         except Exception as fault:
-            self._fail(
-                unreadable(fault, data or b"") if terminated else _broken("The upstream's reply broke off mid-event.")
-            )
+            self._fail(unreadable(fault, data) if terminated else _broken("The upstream's reply broke off mid-event."))
             return self._flush()
-        if text is None:
-            return self._forward(frame, data, terminated)
-        events = len(self._writer.events)
-        out = self._forward(frame, data, terminated)
-        self._plain_frames_due -= 1
-        if self._plain_frames_due <= 0:
-            self._enter(frame, text, out if events == 1 else None)
-        return out
+        if text is not None:
+            self._plain_frames_due -= 1
+            if self._plain_frames_due <= 0:
+                events = len(self._writer.events)
+                out = self._forward(frame, data, terminated)
+                self._enter(frame, text, out if events == 1 else None)
+                return out
+        return self._forward(frame, data, terminated)
 
     def _enter(self, frame: bytes, text: str, output: Out | None) -> None:
         block = self._machine.open
         self._lent = min(self._room, self._limits.event_bytes)
         self._lane = lane = learn(frame, text, block, self._lent) if block else None
-        if lane and type(output) is bytes and not (type(block) is CallBlock and block.input):
-            lane.remember_output(output, text)
+        if lane is None:
+            self._plain_frames_due = self._patience
+        elif type(output) is bytes and not (type(block) is CallBlock and block.input):
+            lane.remember_output(output, text, self._writer)
 
     def _leave(self, lane: Lane) -> None:
         used = self._lent - lane.room
         self._room -= used
         self._lane = None
         # Where frames keep changing shape, try less and less often.
-        self._patience = FRAMES_BEFORE_LANE if used > _WORTHWHILE_BYTES else 4 * self._patience
+        self._patience = FRAMES_BEFORE_LANE if used > _WORTHWHILE_BYTES else 2 * self._patience
         self._plain_frames_due = self._patience
 
     def _fail(self, error: UpstreamError) -> None:
@@ -184,11 +190,11 @@ class Stream(Generic[Out]):
         self._announced = True
         return ending
 
-    def _repeat(self, lane: Lane, text: str, frame: bytes) -> Out:
-        self._machine.extend(lane.block, text)
+    def _repeat(self, lane: Lane, fragment: bytes, frame: bytes) -> Out:
+        self._machine.extend(lane.block, fragment.decode())
         return self._flush()
 
-    def _forward(self, frame: bytes, data: bytes | None, terminated: bool) -> Out:
+    def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
         return self._flush()
 
     def _after_ending(self, frame: bytes, terminated: bool) -> Out:
@@ -232,15 +238,12 @@ class ByteStream(Stream[bytes]):
     _flush = Stream._written_bytes
     _join = staticmethod(b"".join)  # type: ignore[assignment]
 
-    def _repeat(self, lane: Lane, text: str, frame: bytes) -> bytes:
-        if lane.template is None:
-            return super()._repeat(lane, text, frame)
-        lane.block.content += text.encode()
-        literal = dumps(text) if text.isascii() else escape_separators(dumps(text))
-        if not lane.numbered:
-            return lane.template % literal
-        self._writer.sequence += 1
-        return lane.template % (literal, self._writer.sequence - 1)
+
+def _event_in(frame: bytes) -> tuple[bytes, bytes]:
+    fields = fields_of(frame)
+    if b"data" not in fields and (b"error" in fields or frame.lstrip().startswith(b"{")):
+        raise read_error_body(fields.get(b"error", frame))  # some servers write an error with no `data:`
+    return fields.get(b"data", b""), fields.get(b"event", b"")
 
 
 def _broken(cause: BaseException | str) -> UpstreamError:

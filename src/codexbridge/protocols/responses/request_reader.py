@@ -93,6 +93,8 @@ def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: D
                 raise missing(f"input[{at}]", "name")
             arguments = item.arguments if type(item.arguments) is str else arguments_of(item, "function")
             add(Call(item.call_id or "", item.name, arguments, at, item.namespace))
+        elif kind == "function_call_output" and type(item.output) is str:
+            add(Result(item.call_id or "", [Text(item.output)], at))
         elif kind in _OUTPUTS:
             parts = _parts(item.output, request, at, "output", log)
             if kind == "apply_patch_call_output":
