@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import BridgeError
-from . import catalogue, check, providers, translate
+from . import catalogue, check, providers, serve, translate
 
-_COMMANDS = (translate, providers, check, catalogue)
+_COMMANDS = (serve, translate, providers, check, catalogue)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,106 @@
+"""Which upstreams may serve a model, and in what order."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from time import monotonic
+from typing import TypeAlias
+from urllib.parse import urlsplit
+
+from msgspec import Struct, json
+
+from ..errors import BridgeError, RequestError, UpstreamError
+from ..intake import read_body
+from ..limits import Limits
+from ..providers import Profile, get_profile
+
+_LONGEST_REST_SECONDS = 3600
+
+
+class Candidate:
+    """One way to serve a model.
+
+    `model` is the upstream's name for it, if that differs from the client's. `api_key` is a key, or a function that
+    is asked for one on each request; without it, the profile's environment variable is read. `name` is for the log,
+    and `context_window` for Codex's model catalogue.
+    """
+
+    def __init__(
+        self,
+        upstream: Profile | str,
+        *,
+        base_url: str | None = None,
+        model: str | None = None,
+        api_key: str | Callable[[], str] | None = None,
+        name: str | None = None,
+        context_window: int | None = None,
+    ) -> None:
+        profile = get_profile(upstream) if isinstance(upstream, str) else upstream
+        self.profile = profile = profile.derive(base_url=base_url) if base_url else profile
+        self.model = model
+        self.context_window = context_window
+        self.name = name or profile.name
+        self.api_key = os.environ.get(profile.key_variable or "") if api_key is None else api_key
+        url = urlsplit(profile.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            message = f"{self.name} needs a base URL that begins with http:// or https://."
+            raise BridgeError(message, code="bridge.upstream.no_url", path="base_url")
+        # A server of one's own, on plain HTTP, seldom asks for a key.
+        if self.api_key is None and profile.key_variable and url.scheme == "https":
+            raise BridgeError(f"{self.name} needs a key: set {profile.key_variable}.", code="bridge.key.missing")
+        if isinstance(self.api_key, str):
+            profile.auth_headers(self.api_key)  # refuses a malformed key now, not on each request
+
+
+Choice: TypeAlias = Candidate | Profile | str
+Upstreams: TypeAlias = Choice | Sequence[Choice] | Mapping[str, Choice | Sequence[Choice]]
+
+
+class Router:
+    def __init__(self, upstreams: Upstreams, cooldown: float) -> None:
+        routes = upstreams if isinstance(upstreams, Mapping) else {"*": upstreams}
+        self.routes = {model: _candidates(model, given) for model, given in routes.items()}
+        self._exact = {model.lower(): candidates for model, candidates in self.routes.items()}
+        self._cooldown = cooldown
+        self._resting_until: dict[Candidate, float] = {}
+
+    @property
+    def models(self) -> list[str]:
+        """The names that can be listed: those that are not patterns."""
+        return [model for model in self.routes if "*" not in model]
+
+    def candidates(self, model: str) -> list[Candidate]:
+        """In the order given, but with those that failed lately last: a poor chance beats a sure refusal."""
+        model, now = model.lower(), monotonic()
+        matches = (found for name, found in self._exact.items() if fnmatchcase(model, name.replace("[", "[[]")))
+        if not (found := self._exact.get(model) or next(matches, None)):
+            message = f"No upstream serves this model. The models are {', '.join(self.routes)}."
+            raise RequestError(message, code="model_not_found", path="model", status=404)
+        return sorted(found, key=lambda candidate: max(now, self._resting_until.get(candidate, now)))
+
+    def blame(self, candidate: Candidate, error: UpstreamError) -> bool:
+        """Rest the candidate if another could do better, and say whether one could."""
+        if not (error.status in (408, 429) or error.status >= 500 or error.code == "insufficient_quota"):
+            return False
+        rest = self._cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
+        self._resting_until[candidate] = monotonic() + rest
+        return True
+
+
+class _Named(Struct):
+    model: str = ""
+
+
+def model_named_in(data: bytes, limits: Limits, form_type: str) -> str:
+    """Skims the body where it can, since the bridge is about to parse it in full."""
+    try:
+        return json.decode(data, type=_Named).model
+    except (ValueError, RecursionError):
+        return str(read_body(data, limits, form_type)[1].get("model") or "")
+
+
+def _candidates(model: str, given: Choice | Sequence[Choice]) -> list[Candidate]:
+    choices = [given] if isinstance(given, Choice) else given
+    if not choices:
+        raise BridgeError(f"The model {model!r} has no candidate.", code="bridge.upstream.missing")
+    return [choice if isinstance(choice, Candidate) else Candidate(choice) for choice in choices]
