@@ -47,6 +47,10 @@ class Case:
     def __repr__(self) -> str:
         return f"<Case {self.name}\n{decode(self.capture).strip()}\n>"
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would otherwise print the capture as one escaped line."""
+        printer.text(repr(self))
+
 
 def load_cases(folder: str | PathLike[str] | None = None) -> list[Case]:
     """The .sse, .json and .html files in and below `folder`, or the fixtures that come with codexbridge.

@@ -11,7 +11,11 @@ _SCHEMA = {"type": "object", "properties": {}}
 
 def opening(protocol: Protocol, prompt: str = "Hello.", *, tools: Iterable[str] = (), stream: bool = False) -> Json:
     """A first request, which declares a function for each name in `tools`."""
-    request: Json = {"model": "scripted", "stream": stream, _key(protocol): [{"role": "user", "content": prompt}]}
+    request: Json = {
+        "model": "scripted",
+        "stream": stream,
+        history_key(protocol): [{"role": "user", "content": prompt}],
+    }
     declared: list[Json]
     if protocol == "messages":
         request |= {"max_tokens": 4096, "thinking": {"type": "adaptive"}}
@@ -39,9 +43,9 @@ def follow_up(protocol: Protocol, request: Json, reply: bytes, answer: str = "Go
     else:
         said, kinds = objects(body, "output"), {False: "function_call_output", True: "custom_tool_call_output"}
         results = [{"type": kinds[call.custom], "call_id": call.id, "output": answer} for call in calls]
-    history = [*request[_key(protocol)], *said, *(results if calls else [{"role": "user", "content": answer}])]
-    return {**request, _key(protocol): history}
+    history = [*request[history_key(protocol)], *said, *(results if calls else [{"role": "user", "content": answer}])]
+    return {**request, history_key(protocol): history}
 
 
-def _key(protocol: Protocol) -> str:
+def history_key(protocol: Protocol) -> str:
     return "input" if protocol == "responses" else "messages"

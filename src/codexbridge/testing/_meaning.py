@@ -30,7 +30,8 @@ def read(capture: bytes, protocol: Protocol) -> Turn:
     if protocol == "chat":
         return _chat([body], "message", "stop")
     if protocol == "responses":
-        return _response(body, [part for item in objects(body, "output") for part in _item(item)])
+        settled = {"status": "completed"} if body.get("status") == "completed" else {}  # OpenAI leaves some in progress
+        return _response(body, [part for item in objects(body, "output") for part in _item(item | settled)])
     blocks = objects(body, "content")
     turn = _message(body, [part for block in blocks for part in _block(block)], "stop")
     if turn.ending != "stop" and turn.calls and blocks[-1].get("input") == {}:

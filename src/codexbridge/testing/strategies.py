@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -30,33 +31,44 @@ _DATA_LINE = re.compile(rb"^data: ?(\{[^\r\n]*)", re.MULTILINE)
 _WRONG_VALUES: list[Any] = [None, 0, "", [], {}, True, -1, 1.5, "x", [None], {"type": []}, 10**30]
 
 
+@cache
 def texts() -> st.SearchStrategy[str]:
     """Short text with the characters that trip up parsers, and no blank at either end."""
     return st.lists(st.sampled_from(_AWKWARD), max_size=5).map(lambda middle: f"a{''.join(middle)}z")
 
 
-@st.composite
-def turns(draw: st.DrawFn, protocol: Protocol, endings: Sequence[Ending] = _ENDINGS) -> Turn:
+def turns(protocol: Protocol, endings: Sequence[Ending] = _ENDINGS) -> st.SearchStrategy[Turn]:
     """Turns that `protocol` can express. One that does not end in "stop" may break off inside a call's arguments."""
-    values = st.recursive(st.integers(-9, 9) | texts(), st.lists, max_leaves=3)
-    arguments = st.dictionaries(st.sampled_from("xy"), values)
+    return _turns(protocol, tuple(endings))
+
+
+@cache  # building a strategy costs more than drawing from it
+def _turns(protocol: Protocol, endings: tuple[Ending, ...]) -> st.SearchStrategy[Turn]:
+    arguments = st.fixed_dictionaries({}, optional={"x": texts(), "y": st.just([{"z": None}, -1.5])})
     signatures = st.sampled_from(["sig", "c2ln+/=="])
-    thoughts = st.builds(Reasoning, texts(), signatures if protocol == "messages" else st.just("") | signatures)
+    optional = st.just("") | signatures
+    thoughts = st.builds(Reasoning, texts(), signatures if protocol == "messages" else optional)
     hidden = st.builds(Reasoning, st.just(""), signatures, st.just(protocol != "responses"))
-    signed = st.just("") | signatures if protocol == "chat" else st.just("")
-    calls = st.builds(Call, st.sampled_from(TOOLS), arguments, signature=signed)
-    output = st.lists(st.builds(Text, texts()) | calls, min_size=1, max_size=4)
-    refusal = st.nothing() if protocol == "messages" else st.builds(lambda text: [Refusal(text)], texts())
-    parts: list[Part] = [*draw(st.lists(thoughts | hidden, max_size=2)), *draw(st.one_of(output, output, refusal))]
+    calls = st.builds(
+        Call, st.sampled_from(TOOLS), arguments, signature=optional if protocol == "chat" else st.just("")
+    )
+    output: st.SearchStrategy[Sequence[Part]] = st.lists(st.builds(Text, texts()) | calls, min_size=1, max_size=4)
+    if protocol != "messages":
+        output |= st.tuples(st.builds(Refusal, texts()))
+    counts = st.integers(0, 9)
+    usage = st.builds(lambda a, b, c, d: Usage(1 + a + c, 1 + b + d, c, d), counts, counts, counts, counts)
+    thinking = st.lists(thoughts | hidden, max_size=2)
+    return st.builds(_turn, thinking, output, st.sampled_from(endings), st.none() | usage, st.integers(0, 20))
+
+
+def _turn(thinking: list[Part], output: list[Part], ending: Ending, usage: Usage | None, kept: int) -> Turn:
+    parts = [*thinking, *output]
     for index, part in enumerate(parts):  # a provider never issues the same signature twice
         if isinstance(part, Reasoning | Call) and part.signature:
             parts[index] = replace(part, signature=f"{index}{part.signature}")
-    ending, last = draw(st.sampled_from(endings)), parts[-1]
-    if ending != "stop" and isinstance(last, Call):
-        parts[-1] = replace(last, arguments=last.arguments[: draw(st.integers(0, len(last.arguments)))])
-    counts = st.integers(0, 9)
-    usage = st.builds(lambda a, b, c, d: Usage(1 + a + c, 1 + b + d, c, d), counts, counts, counts, counts)
-    return Turn(*parts, ending=ending, usage=draw(st.none() | usage))
+    if ending != "stop" and isinstance(last := parts[-1], Call):
+        parts[-1] = replace(last, arguments=last.arguments[:kept])
+    return Turn(*parts, ending=ending, usage=usage)
 
 
 @st.composite
@@ -78,16 +90,18 @@ def conversations(draw: st.DrawFn, protocol: Protocol) -> list[Json]:
     return requests
 
 
-def chunkings(capture: bytes) -> st.SearchStrategy[list[bytes]]:
+@st.composite
+def chunkings(draw: st.DrawFn, capture: bytes) -> list[bytes]:
     """The capture in pieces, split anywhere, inside characters too."""
-    places = st.sets(st.integers(0, len(capture)), max_size=12) | st.just(set(range(len(capture))))
-    return places.map(lambda found: [capture[a:b] for a, b in pairwise([0, *sorted(found), len(capture)])])
+    places = draw(st.sets(st.integers(0, len(capture)), max_size=12) | st.just(set(range(len(capture)))))
+    return [capture[start:end] for start, end in pairwise([0, *sorted(places), len(capture)])]
 
 
-def cuts(capture: bytes) -> st.SearchStrategy[bytes]:
+@st.composite
+def cuts(draw: st.DrawFn, capture: bytes) -> bytes:
     """The start of the capture, up to a line's end or to any byte."""
     line_ends = [0, *(match.end() for match in re.finditer(b"\n", capture))]
-    return (st.sampled_from(line_ends) | st.integers(0, len(capture))).map(lambda end: capture[:end])
+    return capture[: draw(st.sampled_from(line_ends) | st.integers(0, len(capture)))]
 
 
 @st.composite

@@ -128,8 +128,11 @@ class _Items:
             self.done[index] = item
             yield from _item(at, item)
             for field, key in dict.fromkeys(_TARGETS.values()) if string(item, "type") in _ITEM_FIELDS else ():
-                final = "".join(string(each, key) for each in objects(item, field)) if key else string(item, field)
-                sent = "".join(self.deltas[index][field, key])
+                first, final = (
+                    "".join(string(part, key) for part in objects(each, field)) if key else string(each, field)
+                    for each in (self.added[index], item)
+                )
+                sent = "".join([first, *self.deltas[index][field, key]])
                 same = sent.encode("utf-16", "surrogatepass") == final.encode("utf-16", "surrogatepass")
                 if not same and (sent.strip(), final) != ("", "{}"):
                     yield Finding(at, "deltas", f"the deltas do not add up to the item's {field}")

@@ -1,0 +1,49 @@
+"""Every shipped fixture, for every kind of client or provider."""
+
+import json
+
+import pytest
+
+from codexbridge import Profile
+from codexbridge.testing import PROTOCOLS, check, laws, load_cases
+from codexbridge.testing.suite import CHECKS, checks_for
+
+CASES = load_cases()
+PROFILES = {name: Profile(name=name, protocol=name) for name in PROTOCOLS}
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+def test_every_fixture_states_its_point_its_origin_and_its_meaning():
+    assert len(CASES) >= 60
+    assert [case.name for case in CASES if not (case.about and case.origin and (case.expected or case.mentions))] == []
+
+
+@each([case for case in CASES if case.status == 200])
+def test_the_checks_find_exactly_the_faults_stated(case):
+    assert {finding.rule for finding in check(case.capture, case.protocol) if finding.is_fault} == set(case.faults)
+
+
+def obeys_the_laws(route, case):
+    for name in checks_for(route, case):
+        if name != "corruption":  # the slow one, which test_laws.py covers
+            CHECKS[name](route, case)
+
+
+@each([case for case in CASES if case.kind != "request"])
+@pytest.mark.parametrize("client", PROTOCOLS)
+def test_a_translated_reply_obeys_the_laws(case, client):
+    obeys_the_laws(laws.Route(client, PROFILES[case.protocol].derive(repair=client == case.protocol)), case)
+
+
+@each([case for case in CASES if case.kind != "request" and case.status == 200])
+def test_a_forwarded_reply_obeys_the_laws(case):
+    obeys_the_laws(laws.Route(case.protocol, PROFILES[case.protocol]), case)
+
+
+@each([case for case in CASES if case.kind == "request"])
+@pytest.mark.parametrize("upstream", PROTOCOLS)
+def test_a_request_reaches_the_provider(case, upstream):
+    laws.request_is_kept(laws.Route(case.protocol, PROFILES[upstream]), json.loads(case.capture), case.mentions)
