@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from .codec import Json, dumps
@@ -162,7 +163,8 @@ class Bridge(Generic[Event]):
             )
         else:
             request, plan, body = self._translate(body, path, model, profile, log)
-            request.from_codex |= "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()
+            if headers and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower():
+                request.from_codex = True
         if self._strict and (loss := next((found for found in log if found.action != "repaired"), None)):
             raise RequestError(
                 f"strict mode refuses to lose this: {loss.message}.", code="lossy_request", path=loss.path
@@ -229,9 +231,14 @@ def _address(
             headers[name] = value
     if api_key:
         headers |= profile.auth_headers(api_key)
-    base, mark, query = profile.base_url.partition("?")  # Azure's has an api-version
+    return AdaptedRequest(path, _url(profile.base_url, path), headers, body, encoded, tuple(log))
+
+
+@lru_cache(64)
+def _url(base_url: str, path: str) -> str:
+    base, mark, query = base_url.partition("?")  # Azure's has an api-version
     base = base.rstrip("/").removesuffix("/v1") if path.startswith("/v1/") else base.rstrip("/")
-    return AdaptedRequest(path, base + path + mark + query, headers, body, encoded, tuple(log))
+    return base + path + mark + query
 
 
 @overload

@@ -18,6 +18,10 @@ Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 
+class Record(msgspec.Struct, gc=False):
+    """Base of the structs that are made by the thousand. They form no cycles, so the collector can pass them by."""
+
+
 def _as_dict(value: object) -> Json:
     if not isinstance(value, Mapping):
         raise TypeError(f"{type(value).__name__} is not JSON")

@@ -39,7 +39,7 @@ def read_body(given: RequestBody, limits: Limits, form_type: str = "") -> tuple[
         if isinstance(given, str):
             data = given.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
         else:
-            data = bytes(given) if isinstance(given, bytes | bytearray | memoryview) else dumps(given)
+            data = bytes(given) if isinstance(given, (bytes, bytearray, memoryview)) else dumps(given)
         if len(data) > limits.request_bytes:
             message = f"The request is over the limit of {limits.request_bytes} bytes."
             raise RequestError(message, code="request_too_large", status=413)

@@ -63,12 +63,14 @@ class Framer:
 
 def lone_event(chunk: bytes) -> tuple[bytes, bytes] | None:
     """The data and the name of an event, if `chunk` is that one event in the usual layout, as nearly all are."""
-    line, _, rest = chunk.partition(b"\n")
-    name = b""
-    if rest != b"\n" and line[:7] == b"event: ":
-        name = line[7:]
-        line, _, rest = rest.partition(b"\n")
-    return (line[6:], name) if rest == b"\n" and line[:6] == b"data: " and _CR not in chunk else None
+    head, _, rest = chunk.partition(b"data: ")
+    data, _, end = rest.partition(b"\n")
+    if end != b"\n" or _CR in chunk:
+        return None
+    if not head:
+        return data, b""
+    line, newline, rest = head.partition(b"\n")
+    return (data, line[7:]) if newline and not rest and line[:7] == b"event: " else None
 
 
 def fields_of(frame: bytes) -> dict[bytes, bytes]:

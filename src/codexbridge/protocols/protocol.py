@@ -63,7 +63,8 @@ def other_fields(body: Json, known: frozenset[str]) -> Json:
 
 
 def report_unknown_fields(objects: list[Json], known: frozenset[str], path: str, log: Diagnostics) -> None:
-    for name in sorted(set().union(*objects) - known):
+    names = set().union(*objects)
+    for name in () if names <= known else sorted(names - known):
         if any(member.get(name) for member in objects):
             log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
 

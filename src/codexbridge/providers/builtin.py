@@ -57,7 +57,7 @@ _ALL = (
         ),
         reasoning_field=None,
         notice_role="developer",
-        call_id_pattern=r"[\s\S]{1,40}",
+        call_id_pattern=".{1,40}",
         max_tools=128,
         models={"*-search-*": {"web_search": "openai"}, "gpt-4*": {"efforts": {}}},
         sources={

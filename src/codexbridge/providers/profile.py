@@ -39,7 +39,7 @@ _PLAIN: dict[str, Json] = {
         ),
         "efforts": levels(_ALL_LEVELS, lambda level: {"reasoning_effort": level}),
         "formats": ("json_object", "json_schema"),
-        "call_id_pattern": r"[\s\S]+",
+        "call_id_pattern": ".+",
     },
     "responses": {
         "fields": named(
@@ -51,7 +51,7 @@ _PLAIN: dict[str, Json] = {
         ),
         "efforts": levels(_ALL_LEVELS, lambda level: {"reasoning": {"effort": level}}),
         "formats": ("json_object", "json_schema"),
-        "call_id_pattern": r"[\s\S]{1,64}",
+        "call_id_pattern": ".{1,64}",
         "notice_role": "developer",
         "stateful": True,
     },
@@ -170,7 +170,7 @@ class Profile:
     @cached_property
     def legal_call_id(self) -> re.Pattern[str]:
         """`call_id_pattern`, compiled."""
-        return re.compile(self.call_id_pattern)
+        return re.compile(self.call_id_pattern, re.DOTALL)
 
     @cached_property
     def _variants(self) -> list[tuple[str, Self]]:

@@ -41,6 +41,7 @@ def adapt(request: Request, profile: Profile, limits: Limits, log: Diagnostics) 
 
 def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limits: Limits, log: Diagnostics) -> None:
     foreign = False
+    names: dict[tuple[str, str, str | None], str] = {}
     for item in request.items:
         if type(item) is Message or type(item) is Result:
             for part in item.parts:
@@ -48,7 +49,8 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
                     item.parts = [_fit_part(part, item, request, profile, log) for part in item.parts]
                     break
         elif type(item) is Call:
-            item.name = tools.provider_name(item.name, item.kind, item.namespace)
+            called = item.name, item.kind, item.namespace
+            item.name = names.get(called) or names.setdefault(called, tools.provider_name(*called))
         elif type(item) is Reasoning:
             if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
                 try:

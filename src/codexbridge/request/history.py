@@ -28,6 +28,7 @@ class HistoryRepair:
         self._call_of: dict[str, Call] = {}
         self._twins: dict[str, deque[Call]] = {}  # later calls of that turn with the same id
         self._latest: Turn | None = None
+        self._unanswered = 0
         self.used_ids: set[str] = set()
 
     def run(self) -> None:
@@ -51,7 +52,11 @@ class HistoryRepair:
             turn.items.append(item)  # type: ignore[arg-type]
             if type(item) is Call:
                 self._add_call(turn, item)
-        for entry in history:
+        if self._unanswered:
+            self._supply_results()
+
+    def _supply_results(self) -> None:
+        for entry in self._history:
             if type(entry) is Turn:
                 for call in entry.calls:
                     if call.result is None:
@@ -74,6 +79,7 @@ class HistoryRepair:
 
     def _add_call(self, turn: Turn, call: Call) -> None:
         turn.calls.append(call)
+        self._unanswered += 1
         given = call.id
         if self._turn_of.get(given) is turn:
             self._twins.setdefault(given, deque()).append(call)
@@ -107,6 +113,7 @@ class HistoryRepair:
             call = self._call_of[result.call_id] = twins.popleft()
         if call is not None and call.result is None:
             call.result = result
+            self._unanswered -= 1
             if self._history[-1] is not (turn := self._turn_of[result.call_id]):
                 self._fold_into(turn, result)
         elif call is not None and call.result is not None and self._turn_of[result.call_id] is self._latest:

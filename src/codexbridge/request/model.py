@@ -2,32 +2,30 @@
 
 from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct
-
-from ..codec import Json
+from ..codec import Json, Record
 
 ToolKind = Literal["function", "custom", "shell", "local_shell", "apply_patch", "tool_search"]
 
 
-class Text(Struct):
+class Text(Record):
     text: str
     cache: Json | None = None  # Anthropic's cache_control
 
 
-class Image(Struct):
+class Image(Record):
     url: str  # remote, or a data URL
     detail: str | None = None
     cache: Json | None = None
 
 
-class File(Struct):
+class File(Record):
     url: str | None  # remote, or a data URL; None for a file that OpenAI holds
     name: str | None = None
     file_id: str | None = None
     cache: Json | None = None
 
 
-class Native(Struct):
+class Native(Record):
     """An item, part or tool that only the client's own protocol can spell."""
 
     value: Json
@@ -38,21 +36,21 @@ class Native(Struct):
 Part: TypeAlias = Text | Image | File | Native
 
 
-class Message(Struct):
+class Message(Record):
     role: str  # system, user or assistant
     parts: list[Part]
     at: int = 0  # here and below: the position in the client's list, for diagnostics
     phase: str | None = None
 
 
-class Reasoning(Struct):
+class Reasoning(Record):
     text: str
     sealed: str | None = None  # the envelope that the client sent back
     at: int = 0
     state: Json | None = None  # its content, once it is known to be this upstream's
 
 
-class Call(Struct):
+class Call(Record):
     id: str
     name: str
     arguments: str  # JSON, in the form in which the tool goes up as a function
@@ -64,7 +62,7 @@ class Call(Struct):
     result: "Result | None" = None
 
 
-class Result(Struct):
+class Result(Record):
     call_id: str
     parts: list[Part]
     at: int = 0
@@ -75,14 +73,14 @@ class Result(Struct):
 Item: TypeAlias = Message | Reasoning | Call | Result | Native
 
 
-class Turn(Struct):
+class Turn(Record):
     """All that the model said in one reply, in order. Each call holds its result."""
 
     items: list[Message | Reasoning | Call | Native]
     calls: list[Call]
 
 
-class Tool(Struct):
+class Tool(Record):
     name: str
     description: str | None = None
     parameters: Json | None = None
@@ -93,7 +91,7 @@ class Tool(Struct):
     cache: Json | None = None
 
 
-class WebSearch(Struct):
+class WebSearch(Record):
     live: bool = True
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None
@@ -102,25 +100,25 @@ class WebSearch(Struct):
     max_uses: int | None = None
 
 
-class ToolRef(Struct):
+class ToolRef(Record):
     name: str
     kind: str = "function"  # a ToolKind, or a hosted tool's type
     namespace: str | None = None
 
 
-class ToolChoice(Struct):
+class ToolChoice(Record):
     mode: Literal["auto", "none", "required", "named"]
     tools: list[ToolRef] | None = None  # the one that is named, or the only ones allowed
 
 
-class OutputFormat(Struct):
+class OutputFormat(Record):
     schema: Json | None  # None asks for any JSON object
     name: str = "output"
     description: str | None = None
     strict: bool = False
 
 
-class Request(Struct):
+class Request(Record):
     protocol: str
     model: str
     streaming: bool = False

@@ -97,9 +97,11 @@ def merge(body: Json, fields: Mapping[str, Any]) -> None:
 
 
 def _effort_fields(effort: str, path: str, profile: Profile, log: Diagnostics) -> Mapping[str, Any]:
+    if effort in profile.efforts:
+        return profile.efforts[effort]
     level = effort
     offered = [level for level in EFFORT_LEVELS[1:] if level in profile.efforts]
-    if effort not in profile.efforts and effort in EFFORT_LEVELS and offered:
+    if effort in EFFORT_LEVELS and offered:
         rank = EFFORT_LEVELS.index
         level = min(reversed(offered), key=lambda level: abs(rank(level) - rank(effort)))
         log.degraded("effort.nearest", path, f"{profile.name} lacks {effort!r}, so {level!r} was sent")

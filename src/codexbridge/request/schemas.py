@@ -16,9 +16,13 @@ def with_object_root(schema: Json | None) -> Json:
     return {"properties": {}, **(schema or {}), "type": "object"}
 
 
+def has_root_union(schema: Json) -> bool:
+    return "anyOf" in schema or "oneOf" in schema or "allOf" in schema
+
+
 def without_root_union(schema: Json) -> Json:
     """Anthropic refuses anyOf, oneOf and allOf at the root, so the branches' properties are pooled."""
-    if schema.keys().isdisjoint(_COMBINERS):
+    if not has_root_union(schema):
         return schema
     variants: dict[str, list[Any]] = {name: [own] for name, own in _as(dict, schema.get("properties")).items()}
     required = list(_as(list, schema.get("required")))

@@ -6,12 +6,11 @@ from ..errors import RequestError
 from ..providers.profile import Profile
 from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
-from .schemas import with_bare_refs, with_object_root
+from .schemas import has_root_union, with_bare_refs, with_object_root
 
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
 _INTEGER: Json = {"type": "integer"}
-_ROOT_UNIONS = {"anyOf", "oneOf", "allOf"}
 
 
 def _object(*required: str, **properties: Json) -> Json:
@@ -65,7 +64,8 @@ def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIden
         if name not in planned:
             planned[name] = _as_function(tool, name, profile, log)
     request.tools = list(planned.values())
-    _plan_hosted_tools(request, profile, log)
+    if request.web_search or request.hosted_tools:
+        _plan_hosted_tools(request, profile, log)
     if request.tool_choice is not None:
         _plan_choice(request, request.tool_choice, identities, profile, log)
     if not (request.tools or request.hosted_tools or request.web_search):
@@ -88,7 +88,7 @@ def _as_function(tool: Tool, name: str, profile: Profile, log: Diagnostics) -> T
             )
             log.degraded("tool.grammar", f"tools[{name}]", "the grammar is described to the model, not enforced")
     parameters = with_object_root(parameters)
-    if (profile.bare_refs or profile.protocol == "messages") and not _ROOT_UNIONS.isdisjoint(parameters):
+    if (profile.bare_refs or profile.protocol == "messages") and has_root_union(parameters):
         log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
     return Tool(
         name,

@@ -20,26 +20,34 @@ from .roles import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
 _BACKSLASH = ord("\\")
-_STRING = rb'([^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
-# What varies from frame to frame and no reader reads: counters, random filler, and spaces around the last brace.
-_NOISE = re.compile(rb'"(?:(?:sequence_number|created)": ?(\d+)|obfuscation": ?"(\w*)")')
-_NOISE_PATTERNS = {1: rb"(?:[1-9]\d{0,17}|0)", 2: rb"\w*"}
+_STRING = rb'(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
+_SAME_STRING = rb"(?P=text)"
+_NUMBER = re.compile(rb" ?(\d+)").match, rb"(?:[1-9]\d{0,17}|0)"
+_WORD = re.compile(rb' ?"([\w-]*)"').match, rb"[\w-]*"
+# What varies from frame to frame and no reader reads. Spaces around the last brace vary too.
+_NOISE = (
+    (b'"sequence_number":', *_NUMBER),
+    (b'"created":', *_NUMBER),
+    (b'"obfuscation":', *_WORD),
+    (b'data: {"id":', *_WORD),
+)
 _SEQUENCE = re.compile(rb'"sequence_number":(\d+)')
 
 
 class Lane:
     __slots__ = ("_expected", "_fixed", "_head", "_hole", "_match", "_numbered", "_tail", "block", "room", "writer")
 
-    def __init__(self, frame: bytes, start: int, end: int, block: Block, room: int) -> None:
+    def __init__(self, frame: bytes, before: bytes, places: list[int], length: int, block: Block, room: int) -> None:
         self.block = block
         self.room = room  # bytes that may pass before the limits must be looked at again
         self._head = self._tail = b""  # of the event, around its string
         self._numbered = False
         self.writer: Writer | None = None
-        gaps = [(start, end, _STRING)]
-        for noise in _NOISE.finditer(frame):
-            if noise.lastindex and (noise.end() < start or end < noise.start()):
-                gaps.append((*noise.span(noise.lastindex), _NOISE_PATTERNS[noise.lastindex]))
+        gaps = [(start, start + length, _SAME_STRING if start != places[0] else _STRING) for start in places]
+        for key, value, pattern in _NOISE:
+            noise = value(frame, at + len(key)) if (at := frame.find(key)) >= 0 else None
+            if noise and frame[at : noise.end() + 1] not in before and noise.start(1) not in places:
+                gaps.append((*noise.span(1), pattern))
         gaps.sort()
         bare = frame.rstrip(b"\r\n")
         gaps.append((len(bare.rstrip(b" ")[:-1].rstrip(b" ")), 0, rb" *\} *" + frame[len(bare) :]))
@@ -85,28 +93,35 @@ class Lane:
 
     def remember_output(self, output: bytes, text: str, writer: Writer) -> None:
         """Make a template of the one event that the remembered frame became."""
-        if span := _only_place_of(text, output):
-            self._head, self._tail = output[: span[0]], output[span[1] :]
+        literal = dumps(text)
+        if len(places := _places_of(literal, output)) == 1:
+            self._head, self._tail = output[: places[0]], output[places[0] + len(literal) - 2 :]
             self.writer = writer
             if number := _SEQUENCE.search(self._tail):
                 before, after = self._tail[: number.start(1)], self._tail[number.end(1) :]
                 self._tail, self._numbered = before.replace(b"%", b"%%") + b"%d" + after.replace(b"%", b"%%"), True
 
 
-def learn(frame: bytes, text: str, block: Block, room: int) -> Lane | None:
-    """A lane for frames like `frame`, if it is certain where in it `text` came from."""
+def learn(frame: bytes, before: bytes, text: str, copies: int, block: Block, room: int) -> Lane | None:
+    """A lane for frames like `frame`, if it is certain where in it the reader found its `copies` of `text`.
+
+    Noise that was the same in the frame `before` is taken as fixed, which is quicker to compare.
+    """
     # With no escape and no replaced byte, the string that the reader read stands in the frame letter for letter.
     if _BACKSLASH in frame or "\ufffd" in text or not frame.endswith((b"\n\n", b"\n\r\n")):
         return None
-    span = _only_place_of(text, frame)
-    return Lane(frame, *span, block, room) if span and frame.rstrip(b" \r\n").endswith(b"}") else None
+    places = _places_of(literal := dumps(text), frame)
+    if len(places) != copies or not frame.rstrip(b" \r\n").endswith(b"}"):
+        return None
+    return Lane(frame, before, places, len(literal) - 2, block, room)
 
 
-def _only_place_of(text: str, data: bytes) -> tuple[int, int] | None:
-    """Where `text` stands between the quotes of a JSON string."""
-    literal = dumps(text)
-    start = data.find(literal)
-    return (start + 1, start + len(literal) - 1) if start >= 0 and start == data.rfind(literal) else None
+def _places_of(literal: bytes, data: bytes) -> list[int]:
+    """Where a JSON string's content begins, at each of its occurrences."""
+    places, at = [], 0
+    while at := data.find(literal, at) + 1:
+        places.append(at)
+    return places
 
 
 @lru_cache(256)

@@ -81,12 +81,19 @@ class Machine:
             data = None
         if data is None:
             text = block.half + text
-            block.half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else ""
-            if text := mend(text.removesuffix(block.half)):
-                self._record(block, text, text.encode())
+            half, block.half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else "", ""
+            if text := mend(text.removesuffix(half)):
+                self.extend(block, text)
+            block.half = half
             return None
-        self._record(block, text, data)
-        return text if block is self.open and not self._queue else None
+        block.content += data
+        if block is not self.open:
+            return None
+        if type(block) is not CallBlock or block.input is None:
+            self.writer.fragment(block, text)
+        elif settled := block.input.feed(text):
+            self.writer.fragment(block, settled)
+        return None if self._queue else text
 
     def call(
         self, key: Hashable, id: str | None, name: str | None, arguments: str | None, *, name_may_grow: bool = False
@@ -237,13 +244,6 @@ class Machine:
         call.id = call.given_id if is_new else f"call_{context.response_id}_{len(context.used_call_ids)}"
         context.used_call_ids.add(call.id)
 
-    def _record(self, block: Block, text: str, data: bytes) -> None:
-        block.content += data
-        if block is self.open:
-            if type(block) is CallBlock and block.input is not None and not (text := block.input.feed(text)):
-                return
-            self.writer.fragment(block, text)
-
     def _advance(self, clean_end: bool = False) -> None:
         """Close and open blocks for as long as nothing holds them up."""
         queue = self._queue
@@ -267,8 +267,10 @@ class Machine:
         self.blocks.append(block)
         self.writer.open(block)
         if block.content:
-            waiting, block.content = block.content, bytearray()
-            self._record(block, waiting.decode(), bytes(waiting))
+            waiting, half = block.text, block.half
+            block.content, block.half = bytearray(), ""
+            self.extend(block, waiting)
+            block.half = half
         for citation in block.citations or ():
             self.writer.cite(block, citation)
 

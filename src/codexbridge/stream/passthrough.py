@@ -44,7 +44,7 @@ class Passthrough(Stream[Out]):
             self._machine.writer, self._machine.context.log = self._writer, self._log
         super()._read_to_end(body)
         if not self._is_whole and self.ending is not None and self.ending.error is None:
-            self._own_ending = []
+            self._own_ending = [self._reader.omitted_frame]
 
     def _retract(self, error: UpstreamError) -> None:
         self._own_ending = None

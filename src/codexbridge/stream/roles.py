@@ -1,5 +1,6 @@
 """The two parts that a protocol plays in a reply. Used as they are, they read nothing and write nothing."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ..codec import Json, dumps
@@ -12,8 +13,16 @@ if TYPE_CHECKING:
     from .machine import Machine
 
 
+@lru_cache(128)
+def _event_line(name: str) -> bytes:
+    return f"event: {name}\ndata: ".encode()
+
+
 class Reader:
     """Tells the machine what an upstream's bytes say. It raises where they are unreadable."""
+
+    copies = 1  # how many times the event last read spelled the fragment that `read` returned
+    omitted_frame = b""  # what clients wait for, where `end` accepts a stream without it
 
     def __init__(self, machine: "Machine") -> None:
         self.machine = machine
@@ -72,8 +81,11 @@ class Writer:
         """The unstreamed reply."""
         raise NotImplementedError
 
-    def encode(self, event: Json) -> bytes:
-        return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), dumps(event))
+    def encode(self, events: list[Json]) -> bytes:
+        frames: list[bytes] = []
+        for event in events:
+            frames += _event_line(event["type"]), dumps(event), b"\n\n"
+        return b"".join(frames)
 
     def trailer(self, ending: Ending) -> bytes:
         """What follows the last event on the wire."""

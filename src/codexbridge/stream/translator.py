@@ -15,8 +15,8 @@ from .roles import Reader
 
 Out = TypeVar("Out")
 
-FRAMES_BEFORE_LANE = 2  # learning costs about as much as this many frames save
-_WORTHWHILE_BYTES = 512
+FRAMES_BEFORE_LANE = 3  # learning costs about as much as this many frames save
+_WORTHWHILE_BYTES = 256
 _BLANK = b" \t\r\n" + BOM_UTF8
 
 
@@ -37,6 +37,7 @@ class Stream(Generic[Out]):
         self._announced = False
         self._lane: Lane | None = None
         self._lent = 0
+        self._plain_frame = b""
         self._patience = self._plain_frames_due = FRAMES_BEFORE_LANE
 
     @property
@@ -147,19 +148,24 @@ class Stream(Generic[Out]):
         except Exception as fault:
             self._fail(unreadable(fault, data) if terminated else _broken("The upstream's reply broke off mid-event."))
             return self._flush()
-        if text is not None:
+        if text is None:
+            self._plain_frames_due = self._patience
+        else:
             self._plain_frames_due -= 1
             if self._plain_frames_due <= 0:
                 events = len(self._writer.events)
                 out = self._forward(frame, data, terminated)
                 self._enter(frame, text, out if events == 1 else None)
                 return out
+            self._plain_frame = frame
         return self._forward(frame, data, terminated)
 
     def _enter(self, frame: bytes, text: str, output: Out | None) -> None:
         block = self._machine.open
         self._lent = min(self._room, self._limits.event_bytes)
-        self._lane = lane = learn(frame, text, block, self._lent) if block else None
+        self._lane = lane = (
+            learn(frame, self._plain_frame, text, self._reader.copies, block, self._lent) if block else None
+        )
         if lane is None:
             self._plain_frames_due = self._patience
         elif type(output) is bytes and not (type(block) is CallBlock and block.input):
@@ -208,9 +214,8 @@ class Stream(Generic[Out]):
         events = writer.events
         if not events:
             return trailer
-        out = writer.encode(events[0]) if len(events) == 1 else b"".join(map(writer.encode, events))
-        events.clear()
-        return escape_separators(out) + trailer
+        writer.events = []
+        return escape_separators(writer.encode(events)) + trailer
 
     def _flush(self) -> Out:
         raise NotImplementedError

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ...codec import dumps_text, loads_as
+from ...codec import dumps_text, loads_as, loads_object
 from ...errors import UpstreamError
 from ...stream.blocks import Citation
 from ...stream.ending import FINISH_REASONS
@@ -37,6 +37,8 @@ class ChatReader(Reader):
 
     def read(self, data: bytes, event: bytes) -> str | None:
         if event == b"error":
+            if "error" not in (loads_object(data) or ()):  # the client's SDK would not take it for one
+                raise read_error_body(data)
             self.fail(read_error_body(data))
         elif len(data) < 16 and data.strip() == b"[DONE]":
             self._finish()
@@ -111,12 +113,17 @@ class ChatReader(Reader):
         """Returns the fragment, if the delta holds that and nothing else."""
         content, calls = delta.content, delta.tool_calls
         fragment = None
+        self.copies = 1
         if reasoning := delta.reasoning_content or delta.reasoning:
             if self._reasoning_from is None:
                 self._reasoning_from, self._state.saw_empty_reasoning = "field", False
                 if not delta.reasoning_content:
                     self._state.fields[REASONING_FIELD] = "reasoning"
             if self._reasoning_from == "field":
+                if delta.reasoning_details and self._state.is_echo(delta.reasoning_details, reasoning):
+                    delta.reasoning_details, self.copies = None, 2
+                elif self._state.echo:
+                    self._state.end_echo()
                 fragment = self.machine.write("reasoning", reasoning)
         elif self._reasoning_from is None and delta.reasoning_content is not None:
             self._state.saw_empty_reasoning = True

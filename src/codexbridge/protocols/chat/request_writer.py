@@ -96,20 +96,20 @@ class _MessageWriter:
 
     def write(self) -> list[Json]:
         for entry in self._request.history:
-            if type(entry) is Turn:
+            if isinstance(entry, Turn):
                 self._add_turn(entry)
-            elif (type(entry) is Message and entry.role == "user") or (
-                type(entry) is Message and self._messages and self._profile.notice_role == "user"
-            ):
+            elif entry.role == "user" or (self._messages and self._profile.notice_role == "user"):
                 self._add_user(entry.parts)
-            elif type(entry) is Message:
-                role = self._profile.notice_role if self._messages else "system"
-                self._messages.append(
-                    {"role": role, "content": self._content([p for p in entry.parts if type(p) is Text])}
-                )
-                if media := [part for part in entry.parts if type(part) is not Text]:
-                    self._add_user(media)
+            else:
+                self._add_instructions(entry.parts)
         return self._messages
+
+    def _add_instructions(self, parts: list[Part]) -> None:
+        role = self._profile.notice_role if self._messages else "system"
+        if texts := [part for part in parts if type(part) is Text]:
+            self._messages.append({"role": role, "content": self._content([*texts])})
+        if media := [part for part in parts if type(part) is not Text]:
+            self._add_user([*media])
 
     def _add_user(self, parts: list[Part]) -> None:
         if self._profile.alternates and self._messages and self._messages[-1]["role"] == "tool":
@@ -133,17 +133,17 @@ class _MessageWriter:
         message: Json = {"role": "assistant", "content": self._content(parts) if parts else ""}
         self._messages.append(message)
         if turn.calls:
-            message["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                for call in turn.calls
-            ]
-            self._add_results(turn.calls)
+            self._add_calls(message, turn.calls)
         if thoughts or self._profile.requires_reasoning:
             self._restore_reasoning(message, thoughts)
 
-    def _add_results(self, calls: list[Call]) -> None:
+    def _add_calls(self, message: Json, calls: list[Call]) -> None:
+        """Put the calls on `message`, and their results after it."""
+        message["tool_calls"] = spelled = []
         media: list[Part] = []
         for call in calls:
+            function = {"name": call.name, "arguments": call.arguments}
+            spelled.append({"id": call.id, "type": "function", "function": function})
             assert call.result is not None
             parts = call.result.parts
             if len(parts) == 1 and type(part := parts[0]) is Text:

@@ -1,43 +1,75 @@
 """Gathers what a provider puts on its message and wants back: signatures, encrypted reasoning and their spelling."""
 
 from ...codec import Json, check_depth
+from ...stream.blocks import Block
 from ...stream.machine import Machine
 
 # The state is the message's own fields, and these two directions for the request writer.
 REASONING_FIELD = "$field"
 CALL_EXTRAS = "$calls"
-_GROWING_FIELDS = ("text", "summary")
 
 
 class CarriedState:
-    __slots__ = ("_details", "_machine", "fields", "saw_empty_reasoning")
+    __slots__ = ("_details", "_machine", "echo", "fields", "saw_empty_reasoning")
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self.fields: Json = {}
         self.saw_empty_reasoning = False
-        self._details: list[tuple[Json, dict[str, list[str]]]] = []
+        self._details: list[tuple[Json, str, list[str]]] = []  # each entry, the field that grows, and its pieces
+        self.echo: tuple[Block, int] | None = None  # the reasoning that the last entry repeats, and from where
 
     def keep_for_call(self, number: int, extra_content: Json) -> None:
         self.fields.setdefault(CALL_EXTRAS, {})[str(number)] = extra_content
 
     def keep_detail(self, detail: Json) -> str:
         """Add a fragment of `reasoning_details`, and return its text. Fragments of one entry go back joined."""
-        pieces = {name: [text] for name in _GROWING_FIELDS if isinstance(text := detail.get(name), str)}
-        self.fields["reasoning_details"] = None
-        joined, texts = self._details[-1] if self._details else ({}, {})
-        if (
-            not joined
-            or "data" in detail
-            or joined.get("index") != detail.get("index")
-            or joined.get("type") != detail.get("type")
-        ):
-            self._details.append((detail, pieces))
+        self.end_echo()
+        field = "summary" if "summary" in detail else "text"
+        if not self._continues(detail):
+            self._details.append((detail, field, []))
+            self.fields["reasoning_details"] = None
         else:
-            joined.update({name: value for name, value in detail.items() if value})
-            for name, found in pieces.items():
-                texts.setdefault(name, []).extend(found)
-        return "".join([found[0] for found in pieces.values()])
+            self._details[-1][0].update({name: value for name, value in detail.items() if value})
+        if not isinstance(text := detail.get(field), str):
+            return ""
+        self._details[-1][2].append(text)
+        return text
+
+    def is_echo(self, details: list[Json], reasoning: str) -> bool:
+        """Whether the details only repeat `reasoning`, which is about to be written.
+
+        OpenRouter sends every token twice like that. The entry then takes its text from the machine's block, in one
+        piece, so that such frames can take the fast lane.
+        """
+        detail, block = details[0], self._machine.latest
+        if (
+            len(details) > 1
+            or block is None
+            or block.kind != "reasoning"
+            or (block.half and not self.echo)
+            or not self._continues(detail)
+        ):
+            return False
+        entry, field, _ = self._details[-1]
+        if detail.get(field) != reasoning or not (detail | {field: entry.get(field)}).items() <= entry.items():
+            return False
+        if self.echo is None or self.echo[0] is not block:
+            self.end_echo()
+            self.echo = block, len(block.content)
+        return True
+
+    def end_echo(self) -> None:
+        if self.echo is not None:
+            block, start = self.echo
+            self._details[-1][2].append(block.content[start:].decode())
+            self.echo = None
+
+    def _continues(self, detail: Json) -> bool:
+        entry = self._details[-1][0] if self._details and "data" not in detail else None
+        return (
+            entry is not None and entry.get("index") == detail.get("index") and entry.get("type") == detail.get("type")
+        )
 
     def seal(self, *, before_call: bool = False, last: bool = False) -> None:
         """Hand what has gathered to the machine."""
@@ -47,8 +79,9 @@ class CarriedState:
         if not fields:
             return
         if self._details:
+            self.end_echo()
             fields["reasoning_details"] = [
-                joined | {name: "".join(found) for name, found in texts.items()} for joined, texts in self._details
+                entry | {field: "".join(pieces)} if pieces else entry for entry, field, pieces in self._details
             ]
         check_depth(fields, machine.context.limits.depth)
         self.fields, self._details = {}, []

@@ -2,18 +2,16 @@
 
 from typing import Any
 
-from msgspec import Struct
-
-from ...codec import Json
+from ...codec import Json, Record
 
 
-class Function(Struct):
+class Function(Record):
     name: str | None = None
     arguments: Any = None  # a string, but some servers send the object
     input: str | None = None  # of a custom tool
 
 
-class ToolCall(Struct):
+class ToolCall(Record):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
@@ -21,18 +19,18 @@ class ToolCall(Struct):
     extra_content: Json | None = None  # Gemini's signature
 
 
-class ImageUrl(Struct):
+class ImageUrl(Record):
     url: str
     detail: str | None = None
 
 
-class FileData(Struct):
+class FileData(Record):
     file_data: str | None = None
     file_id: str | None = None
     filename: str | None = None
 
 
-class Part(Struct):
+class Part(Record):
     type: str = "text"
     text: str | None = None
     refusal: str | None = None
@@ -47,7 +45,7 @@ def thinking_in(part: Part) -> str:
     return part.thinking if isinstance(part.thinking, str) else "".join([p.text or "" for p in part.thinking or ()])
 
 
-class Detail(Struct):
+class Detail(Record):
     """An entry of `reasoning_details` that a client sends back."""
 
     data: str | None = None
@@ -58,7 +56,7 @@ class Detail(Struct):
     after_calls: int = 0
 
 
-class Message(Struct):
+class Message(Record):
     role: str
     content: str | list[Part] | None = None
     tool_calls: list[ToolCall] | None = None
@@ -72,7 +70,7 @@ class Message(Struct):
     cache_control: Json | None = None
 
 
-class Definition(Struct):
+class Definition(Record):
     name: str
     description: str | None = None
     parameters: Json | None = None
@@ -80,14 +78,14 @@ class Definition(Struct):
     format: Json | None = None
 
 
-class Tool(Struct):
+class Tool(Record):
     type: str = "function"
     function: Definition | None = None
     custom: Definition | None = None
     cache_control: Json | None = None
 
 
-class AllowedTools(Struct):
+class AllowedTools(Record):
     tools: list[Tool]
     mode: str = "auto"
 
@@ -97,19 +95,19 @@ class NamedChoice(Tool):
     allowed_tools: AllowedTools | None = None
 
 
-class Schema(Struct):
+class Schema(Record):
     name: str = "output"
     description: str | None = None
     schema: Json | None = None
     strict: bool | None = None
 
 
-class ResponseFormat(Struct):
+class ResponseFormat(Record):
     type: str
     json_schema: Schema | None = None
 
 
-class Switch(Struct):
+class Switch(Record):
     """`reasoning` (OpenRouter) or `thinking` (DeepSeek and others)."""
 
     effort: str | None = None
@@ -117,20 +115,20 @@ class Switch(Struct):
     type: str | None = None
 
 
-class Location(Struct):
+class Location(Record):
     approximate: Json | None = None
 
 
-class SearchOptions(Struct):
+class SearchOptions(Record):
     search_context_size: str | None = None
     user_location: Location | None = None
 
 
-class StreamOptions(Struct):
+class StreamOptions(Record):
     include_usage: bool | None = None
 
 
-class Request(Struct):
+class Request(Record):
     model: str
     messages: list[Message]
     stream: bool | None = None
@@ -150,7 +148,7 @@ class Request(Struct):
     stop: str | list[str] | None = None
 
 
-class TokenDetails(Struct):
+class TokenDetails(Record):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -170,7 +168,7 @@ class Usage(TokenDetails):
     prompt_audio_seconds: float | None = None
 
 
-class Source(Struct):
+class Source(Record):
     """A web source: an annotation, nested or flat, or a search result."""
 
     url: str | None = None
@@ -181,7 +179,7 @@ class Source(Struct):
     url_citation: "Source | None" = None
 
 
-class Delta(Struct):
+class Delta(Record):
     """A piece of the model's message, or all of it."""
 
     content: Any = None  # a string, Mistral's parts, or Cloudflare's parsed JSON
@@ -199,7 +197,7 @@ class Delta(Struct):
     executed_tools: Any = None
 
 
-class Choice(Struct):
+class Choice(Record):
     index: int | None = None
     delta: Delta | None = None
     message: Delta | None = None
@@ -209,12 +207,12 @@ class Choice(Struct):
     usage: Usage | None = None  # Moonshot
 
 
-class Groq(Struct):
+class Groq(Record):
     usage: Usage | None = None
     error: Any = None
 
 
-class Chunk(Struct):
+class Chunk(Record):
     """A streamed chunk, or a whole reply."""
 
     choices: list[Choice] | None = None

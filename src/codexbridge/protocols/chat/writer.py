@@ -105,8 +105,8 @@ class ChatWriter(Writer):
             **usage,
         }
 
-    def encode(self, event: Json) -> bytes:
-        return b"data: %b\n\n" % dumps(event)
+    def encode(self, events: list[Json]) -> bytes:
+        return b"data: " + b"\n\ndata: ".join(map(dumps, events)) + b"\n\n"
 
     def trailer(self, ending: Ending) -> bytes:
         return b"" if ending.error else DONE

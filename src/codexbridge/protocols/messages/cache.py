@@ -9,7 +9,7 @@ _MOST_MARKS = 4
 def place_cache_marks(body: Json, marked: list[Json], *, may_add: bool, log: Diagnostics) -> None:
     """Keep the client's marks, or set ours where its protocol has no way to."""
     marked = [tool for tool in body.get("tools", ()) if "cache_control" in tool] + marked
-    for block in marked[: max(0, len(marked) + ("cache_control" in body) - _MOST_MARKS)]:
+    for block in marked[: ("cache_control" in body) - _MOST_MARKS]:
         log.dropped("cache.too_many", "cache_control", f"only the last {_MOST_MARKS} marks were kept")
         del block["cache_control"]
     if marked or "cache_control" in body or not may_add:

@@ -34,6 +34,8 @@ class MessagesReader(Reader):
     What must return unchanged is sealed as it came: thinking, and the server's tool calls with their results.
     """
 
+    omitted_frame = b'event: message_stop\ndata: {"type":"message_stop"}\n\n'
+
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._entries: dict[int | None, _Entry] = {}

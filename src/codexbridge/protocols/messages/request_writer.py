@@ -26,7 +26,9 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     body |= history.write()
     if request.streaming:
         body["stream"] = True
-    tools = [_tool(tool) for tool in request.tools] + [tool.value for tool in request.hosted_tools]
+    tools = list(map(_tool, request.tools))
+    if request.hosted_tools:
+        tools += [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:
         tools.append(_search_tool(request.web_search))
     if tools:
@@ -36,7 +38,8 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         body["output_config"] = {
             "format": {"type": "json_schema", "schema": with_closed_objects(request.format.schema)}
         }
-    _fit_sampling(request.options, log)
+    if "temperature" in request.options:
+        _fit_sampling(request.options, log)
     write_options(body, request, profile, log)
     _fit_thinking(body, request, history, log)
     if profile.cache_control:
@@ -49,8 +52,12 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
 
 
 def _tool(tool: Tool) -> Json:
-    schema = without_root_union(tool.parameters or {})
-    return without_none(name=tool.name, description=tool.description, input_schema=schema, cache_control=tool.cache)
+    spelled: Json = {"name": tool.name, "input_schema": without_root_union(tool.parameters or {})}
+    if tool.description:
+        spelled["description"] = tool.description
+    if tool.cache:
+        spelled["cache_control"] = tool.cache
+    return spelled
 
 
 def _search_tool(search: WebSearch) -> Json:
@@ -75,9 +82,9 @@ def _write_choice(body: Json, request: Request) -> None:
 
 
 def _fit_sampling(options: Json, log: Diagnostics) -> None:
-    if "temperature" in options and options.pop("top_p", 1) != 1:
+    if options.pop("top_p", 1) != 1:
         log.dropped("option.unsupported", "top_p", "Anthropic takes temperature or top_p, not both")
-    if options.get("temperature", 0) > 1:
+    if options["temperature"] > 1:
         log.degraded("option.clamped", "temperature", "Anthropic's highest is 1")
         options["temperature"] = 1
 

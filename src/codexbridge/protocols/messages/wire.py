@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from msgspec import Struct
-
-from ...codec import Json
+from ...codec import Json, Record
 
 
-class Source(Struct):
+class Source(Record):
     type: str
     media_type: str | None = None
     data: str | None = None
@@ -15,7 +13,7 @@ class Source(Struct):
     content: "str | list[Block] | None" = None
 
 
-class Block(Struct):
+class Block(Record):
     type: str
     text: str | None = None
     id: str | None = None
@@ -36,12 +34,12 @@ class Block(Struct):
     cache_control: Json | None = None
 
 
-class Message(Struct):
+class Message(Record):
     role: str
     content: str | list[Block]
 
 
-class Tool(Struct):
+class Tool(Record):
     type: str | None = None
     name: str | None = None
     description: str | None = None
@@ -54,31 +52,31 @@ class Tool(Struct):
     max_uses: int | None = None
 
 
-class ToolChoice(Struct):
+class ToolChoice(Record):
     type: str
     name: str | None = None
     disable_parallel_tool_use: bool | None = None
 
 
-class Thinking(Struct):
+class Thinking(Record):
     type: str
     budget_tokens: int = 0
 
 
-class Format(Struct):
+class Format(Record):
     schema: Json
 
 
-class OutputConfig(Struct):
+class OutputConfig(Record):
     effort: str | None = None
     format: Format | None = None
 
 
-class Metadata(Struct):
+class Metadata(Record):
     user_id: str | None = None
 
 
-class Request(Struct):
+class Request(Record):
     model: str
     messages: list[Message]
     system: str | list[Block] | None = None
@@ -95,11 +93,11 @@ class Request(Struct):
     container: str | Json | None = None
 
 
-class OutputDetails(Struct):
+class OutputDetails(Record):
     thinking_tokens: int | None = None
 
 
-class Usage(Struct):
+class Usage(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
@@ -107,7 +105,7 @@ class Usage(Struct):
     output_tokens_details: OutputDetails | None = None
 
 
-class Reply(Struct):
+class Reply(Record):
     model: str | None = None
     content: list[Json] | None = None
     stop_reason: str | None = None
@@ -115,7 +113,7 @@ class Reply(Struct):
     usage: Usage | None = None
 
 
-class Delta(Struct):
+class Delta(Record):
     text: str | None = None
     partial_json: str | None = None
     thinking: str | None = None
@@ -126,7 +124,7 @@ class Delta(Struct):
     stop_sequence: str | None = None
 
 
-class Event(Struct):
+class Event(Record):
     type: str | None = None
     index: int | None = None
     delta: Delta | None = None

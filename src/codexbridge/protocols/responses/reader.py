@@ -57,7 +57,7 @@ class ResponsesReader(Reader):
                 raise UpstreamError("The upstream's reply broke off before its end.", code="stream_interrupted")
             raise self._error
         given = loads_as(data, _EVENT)
-        name, machine = given.type or event.decode(), self.machine
+        name, machine = given.type or ("error" if event == b"error" else ""), self.machine
         if machine.first_output_at is None and name != "error":
             machine.ensure_started(given.response.model if given.response else None)
         if kind := _PROSE_EVENTS.get(name):
@@ -160,7 +160,7 @@ class ResponsesReader(Reader):
         check_depth(raw, machine.context.limits.depth)
         if item.type == "reasoning":
             self._read_reasoning(entry, item, raw)
-        elif self._is_for_client(item):
+        elif entry.key in machine.calls or self._is_for_client(item):
             self._complete_call(entry, item.call_id, self._name(item), arguments_of(item, CALL_KINDS[item.type or ""]))
             if item.status != "incomplete":
                 machine.end_block(machine.calls[entry.key])
@@ -179,14 +179,19 @@ class ResponsesReader(Reader):
             machine.add("native", raw)
 
     def _is_for_client(self, item: wire.Item) -> bool:
+        context = self.machine.context
+        if context.tools is None and context.request.protocol == "responses":
+            # The client's own request went up, so a call that we would have to respell stays as it is.
+            return (item.type == "function_call" and not item.namespace) or (
+                item.type in CALL_KINDS and item.status == "incomplete"
+            )
         if item.type == "function_call":
             return True
         # We declare only functions. Any other call is the server's own, unless the request was not ours to write.
         # xAI runs its X search as custom calls, with ids that begin xs_.
         if item.type not in CALL_KINDS or runs_on_server(item) or (item.call_id or "xs_").startswith("xs_"):
             return False
-        tools = self.machine.context.tools
-        return tools is None or (self._name(item) or "") in tools
+        return context.tools is None or (self._name(item) or "") in context.tools
 
     def _name(self, item: wire.Item) -> str | None:
         kind = CALL_KINDS.get(item.type or "", "function")

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from msgspec import Struct
-
-from ...codec import Json
+from ...codec import Json, Record
 
 
-class Annotation(Struct):
+class Annotation(Record):
     type: str = ""
     url: str | None = None
     title: str | None = None
@@ -15,7 +13,7 @@ class Annotation(Struct):
     end_index: int | None = None
 
 
-class Part(Struct):
+class Part(Record):
     type: str = ""
     text: str | None = None
     refusal: str | None = None
@@ -33,12 +31,12 @@ class Part(Struct):
     outcome: Json | None = None
 
 
-class Filters(Struct):
+class Filters(Record):
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None
 
 
-class Tool(Struct):
+class Tool(Record):
     type: str = "function"
     name: str | None = None
     description: str | None = None
@@ -56,7 +54,7 @@ class Tool(Struct):
     mode: str = "auto"
 
 
-class Item(Struct):
+class Item(Record):
     type: str | None = None
     id: str | None = None
     status: str | None = None
@@ -78,7 +76,7 @@ class Item(Struct):
     environment: Json | None = None
 
 
-class Format(Struct):
+class Format(Record):
     type: str
     name: str = "output"
     description: str | None = None
@@ -86,17 +84,17 @@ class Format(Struct):
     strict: bool | None = None
 
 
-class TextOptions(Struct):
+class TextOptions(Record):
     format: Format | None = None
     verbosity: str | None = None
 
 
-class ReasoningOptions(Struct):
+class ReasoningOptions(Record):
     effort: str | None = None
     summary: str | None = None
 
 
-class Request(Struct):
+class Request(Record):
     model: str
     input: str | list[Item] | None = None
     instructions: str | None = None
@@ -114,25 +112,25 @@ class Request(Struct):
     background: bool | None = None
 
 
-class TokenDetails(Struct):
+class TokenDetails(Record):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     image_tokens: int | None = None
 
 
-class Usage(Struct):
+class Usage(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     input_tokens_details: TokenDetails | None = None
     output_tokens_details: TokenDetails | None = None
 
 
-class Incomplete(Struct):
+class Incomplete(Record):
     reason: str | None = None
 
 
-class Response(Struct):
+class Response(Record):
     model: str | None = None
     status: str | None = None
     output: list[Json] | None = None
@@ -143,7 +141,7 @@ class Response(Struct):
     tool_usage: Json | None = None
 
 
-class Event(Struct):
+class Event(Record):
     type: str | None = None
     output_index: int | None = None
     item_id: str | None = None
