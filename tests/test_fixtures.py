@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from codexbridge import Profile
+from codexbridge.providers import PROFILES
 from codexbridge.testing import PROTOCOLS, check, laws, load_cases
 from codexbridge.testing.suite import CHECKS, checks_for
 
 CASES = load_cases()
-PROFILES = {name: Profile(name=name, protocol=name) for name in PROTOCOLS}
 
 
 def each(cases):
@@ -41,6 +40,15 @@ def test_a_translated_reply_obeys_the_laws(case, client):
 @each([case for case in CASES if case.kind != "request" and case.status == 200])
 def test_a_forwarded_reply_obeys_the_laws(case):
     obeys_the_laws(laws.Route(case.protocol, PROFILES[case.protocol]), case)
+
+
+@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+def test_every_built_in_profile_keeps_and_replays_each_turn(profile):
+    route = laws.Route("chat" if profile.protocol == "responses" else "responses", profile)
+    for case in CASES:
+        if case.protocol == profile.protocol and case.kind != "request" and case.status == 200:
+            laws.meaning_is_kept(route, case)
+            laws.replay_restores(route, case.capture)
 
 
 @each([case for case in CASES if case.kind == "request"])

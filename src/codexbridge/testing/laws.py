@@ -159,12 +159,14 @@ def replay_restores(route: Route, capture: bytes) -> None:
     _same("the replayed text and calls", *((_squeezed(_words(turn)[1]), _calls(turn)) for turn in (back, told)))
     if route.profile.reader is None:
         _same("the replayed signatures", sorted(back.signatures), sorted(said.signatures))
-        ids = [(ours.id, theirs.id) for ours, theirs in zip(back.calls, said.calls, strict=False) if theirs.id]
+        legal = re.compile(route.profile.call_id_pattern).fullmatch
+        ids = [(ours.id, theirs.id) for ours, theirs in zip(back.calls, said.calls, strict=False) if legal(theirs.id)]
         _same("the replayed call ids", [ours for ours, _ in ids], [theirs for _, theirs in ids])
+    # Some providers need a placeholder for no reasoning, and OpenAI refuses raw text beside its encrypted form.
+    if not said.reasoning or (upstream == "responses" and said.signatures):
+        return
     # Responses and Messages providers may refuse reasoning that they did not sign, so that need not go back.
     signed = Turn(*(part for part in said.parts if isinstance(part, Reasoning) and part.signature))
-    if upstream == "responses" and said.signatures:
-        return  # the encrypted content is the reasoning, and OpenAI refuses raw text beside it
     if route.profile.reasoning_field if upstream == "chat" else _words(back)[0] != _words(signed)[0]:
         _same("the replayed reasoning", _words(back)[0], _words(said)[0])
 
