@@ -24,11 +24,10 @@ class HistoryRepair:
         self._is_legal = legal_id.fullmatch
         self._depth = depth
         self._log = log
-        self._turn_of: dict[str, Turn] = {}  # by the client's call id, the latest turn that used it
-        self._call_of: dict[str, Call] = {}
+        self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
         self._twins: dict[str, deque[Call]] = {}  # later calls of that turn with the same id
         self._latest: Turn | None = None
-        self._unanswered = 0
+        self._answered = 0
         self.used_ids: set[str] = set()
 
     def run(self) -> None:
@@ -52,7 +51,7 @@ class HistoryRepair:
             turn.items.append(item)  # type: ignore[arg-type]
             if type(item) is Call:
                 self._add_call(turn, item)
-        if self._unanswered:
+        if self._answered < len(self.used_ids):
             self._supply_results()
 
     def _supply_results(self) -> None:
@@ -79,13 +78,11 @@ class HistoryRepair:
 
     def _add_call(self, turn: Turn, call: Call) -> None:
         turn.calls.append(call)
-        self._unanswered += 1
         given = call.id
-        if self._turn_of.get(given) is turn:
+        if given in self._asked and self._asked[given][0] is turn:
             self._twins.setdefault(given, deque()).append(call)
         else:
-            self._turn_of[given] = turn
-            self._call_of[given] = call
+            self._asked[given] = turn, call
             if self._twins:
                 self._twins.pop(given, None)
         if given in self.used_ids or not self._is_legal(given):
@@ -108,21 +105,27 @@ class HistoryRepair:
         return derived
 
     def _add_result(self, result: Result) -> None:
-        call = self._call_of.get(result.call_id)
-        if call is not None and call.result is not None and (twins := self._twins.get(result.call_id)):
-            call = self._call_of[result.call_id] = twins.popleft()
-        if call is not None and call.result is None:
+        if result.call_id not in self._asked:
+            self._add_stray(result)
+            return
+        turn, call = self._asked[result.call_id]
+        if call.result is not None and (twins := self._twins.get(result.call_id)):
+            self._asked[result.call_id] = turn, (call := twins.popleft())
+        if call.result is None:
             call.result = result
-            self._unanswered -= 1
-            if self._history[-1] is not (turn := self._turn_of[result.call_id]):
+            self._answered += 1
+            if self._history[-1] is not turn:
                 self._fold_into(turn, result)
-        elif call is not None and call.result is not None and self._turn_of[result.call_id] is self._latest:
+        elif turn is self._latest:
             call.result.parts += result.parts  # Codex's code mode gives one call several outputs
         else:
-            self._log.repaired("history.stray_result", self._request.path(result.at), "it was sent as user text")
-            label = Text(f"Output of an earlier tool call ({result.call_id}):")
-            _keep_content(message := Message("user", [label, *result.parts], result.at))
-            self._history.append(message)
+            self._add_stray(result)
+
+    def _add_stray(self, result: Result) -> None:
+        self._log.repaired("history.stray_result", self._request.path(result.at), "it was sent as user text")
+        label = Text(f"Output of an earlier tool call ({result.call_id}):")
+        _keep_content(message := Message("user", [label, *result.parts], result.at))
+        self._history.append(message)
 
     def _fold_into(self, turn: Turn, result: Result) -> None:
         """Something came between a call and its result. The model's own words join the calling turn."""
