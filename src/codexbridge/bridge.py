@@ -171,7 +171,8 @@ class Bridge(Generic[Event]):
             )
         if profile.rewrite is not None:
             body, encoded = profile.rewrite(body), None
-        request.body, request.model = sent, str(sent.get("model") or "")
+        request.model = str(sent.get("model") or "")
+        request.body = {name: value for name, value in sent.items() if name != "input" and name != "messages"}
         context = self._context(request, profile, plan, log)
         context.api_key = api_key.strip() if api_key else ""
         route = next((route for route in _SIDE_ROUTES if path.endswith(route)), "") if passes else ""

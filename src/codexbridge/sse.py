@@ -130,6 +130,9 @@ class SSEDecoder:
                 break
             if self._mark:
                 frame, self._mark = frame.removeprefix(self._mark), b""
+            if lone := lone_event(frame):
+                events.append(self._event(*lone))
+                continue
             fields = fields_of(frame)
             if b"id" in fields:
                 self._id = fields[b"id"].decode(errors="replace")

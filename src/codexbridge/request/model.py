@@ -134,7 +134,7 @@ class Request(Record):
     options: dict[str, Any] = {}  # sampling and the like, by Chat's names; unknown fields keep their own
     option_paths: dict[str, str] = {}  # the client's name for an option, where it differs
     compact: Literal["item", "endpoint"] | None = None
-    body: Json = {}  # as the client sent it, for replies that echo it
+    body: Json = {}  # as the client sent it; replies echo from it
     cache_key: str | None = None  # constant within a conversation, for providers that route by one
     from_codex: bool = False
 

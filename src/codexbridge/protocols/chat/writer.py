@@ -90,7 +90,12 @@ class ChatWriter(Writer):
             self.events.append({**self._head, "choices": [], "usage": write_usage(ending.usage)})
 
     def body(self, ending: Ending) -> Json:
-        message: Json = {"role": "assistant", "content": "".join(self._content) or None, "refusal": None}
+        message: Json = {
+            "role": "assistant",
+            "content": "".join(self._content) or None,
+            "refusal": None,
+            "annotations": [],
+        }
         for kind in ("reasoning", "refusal"):
             if text := "".join([block.text for block in ending.blocks if block.kind == kind]):
                 message[_FIELDS[kind]] = text

@@ -1,6 +1,6 @@
 """What we write in the Messages API, for type checkers."""
 
-from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
+from typing import Any, Literal, Required, TypeAlias, TypedDict
 
 
 class Turn(TypedDict):
@@ -29,6 +29,7 @@ class MessagesRequest(TypedDict, total=False):
 class Text(TypedDict):
     type: Literal["text"]
     text: str
+    citations: list[dict[str, Any]] | None
 
 
 class Thinking(TypedDict):
@@ -80,7 +81,7 @@ class Usage(TypedDict):
     cache_creation_input_tokens: int
     cache_read_input_tokens: int
     output_tokens: int
-    output_tokens_details: NotRequired[dict[str, int]]
+    output_tokens_details: dict[str, int] | None
 
 
 class Stop(TypedDict):

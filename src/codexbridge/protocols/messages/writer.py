@@ -26,6 +26,9 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+# Anthropic's schema requires these keys, even where they say nothing.
+_UNKNOWN_USAGE = {"cache_creation": None, "inference_geo": None, "service_tier": None}
+_DIRECT = {"type": "direct"}
 _OVERFLOW = "prompt is too long"  # the words on which Claude Code compacts
 
 
@@ -55,7 +58,7 @@ class MessagesWriter(Writer):
         elif block.kind == "reasoning":
             self._start({"type": "thinking", "thinking": "", "signature": ""})
         elif block.kind in _DELTAS:
-            self._start({"type": "text", "text": ""})
+            self._start({"type": "text", "text": "", "citations": None})
 
     def fragment(self, block: Block, text: str) -> None:
         kind, field = _DELTAS[block.kind]
@@ -77,11 +80,7 @@ class MessagesWriter(Writer):
             self._stop({"type": "thinking", "thinking": block.text, "signature": signature})
         elif block.kind in _DELTAS:
             citations, self._citations = self._citations, []
-            self._stop(
-                {"type": "text", "text": block.text, "citations": citations}
-                if citations
-                else {"type": "text", "text": block.text}
-            )
+            self._stop({"type": "text", "text": block.text, "citations": citations or None})
         elif block.kind == "search" and block.data is not None:
             self._add_search(block.data["query"], block.data["sources"])
         else:
@@ -91,7 +90,12 @@ class MessagesWriter(Writer):
         if ending.error is not None:
             self.events.append(error_body(ending.error))
             return
-        delta = {"stop_reason": _stop_reason(ending), "stop_sequence": ending.stop_sequence}
+        delta = {
+            "stop_reason": _stop_reason(ending),
+            "stop_sequence": ending.stop_sequence,
+            "stop_details": None,
+            "container": None,
+        }
         self.events += [
             {"type": "message_delta", "delta": delta, "usage": _usage(ending.usage or Usage())},
             {"type": "message_stop"},
@@ -109,7 +113,9 @@ class MessagesWriter(Writer):
             "content": content,
             "stop_reason": stop_reason,
             "stop_sequence": stop_sequence,
-            "usage": _usage(usage),
+            "stop_details": None,
+            "container": None,
+            "usage": _usage(usage) | _UNKNOWN_USAGE,
         }
 
     def _start(self, block: Json) -> None:
@@ -127,18 +133,27 @@ class MessagesWriter(Writer):
             "type": "server_tool_use",
             "id": f"srvtoolu_{self.context.response_id}_{len(self._content)}",
             "name": "web_search",
+            "caller": _DIRECT,
         }
         self._start({**use, "input": {}})
         self._delta({"type": "input_json_delta", "partial_json": dumps_text({"query": query})})
         self._stop({**use, "input": {"query": query}})
-        found = [{"type": "web_search_result", **source, "encrypted_content": ""} for source in sources]
-        result = {"type": "web_search_tool_result", "tool_use_id": use["id"], "content": found}
+        found = [
+            {"type": "web_search_result", **source, "encrypted_content": "", "page_age": None} for source in sources
+        ]
+        result = {"type": "web_search_tool_result", "tool_use_id": use["id"], "content": found, "caller": _DIRECT}
         self._start(result)
         self._stop(result)
 
 
 def _tool_use(call: CallBlock, arguments: Json) -> Json:
-    return {"type": "tool_use", "id": call.id, "name": call.tool.name if call.tool else call.name, "input": arguments}
+    return {
+        "type": "tool_use",
+        "id": call.id,
+        "name": call.tool.name if call.tool else call.name,
+        "input": arguments,
+        "caller": _DIRECT,
+    }
 
 
 def _stop_reason(ending: Ending) -> str:
@@ -148,14 +163,11 @@ def _stop_reason(ending: Ending) -> str:
 
 
 def _usage(usage: Usage) -> Json:
-    counts: Json = {
+    return {
         "input_tokens": max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens),
         "cache_creation_input_tokens": usage.cache_write_tokens,
         "cache_read_input_tokens": usage.cached_tokens,
         "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens} if usage.reasoning_tokens else None,
+        "server_tool_use": None,
     }
-    return (
-        counts | {"output_tokens_details": {"thinking_tokens": usage.reasoning_tokens}}
-        if usage.reasoning_tokens
-        else counts
-    )
