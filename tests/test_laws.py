@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from codexbridge import Profile
+from codexbridge import Bridge, Profile
 from codexbridge.testing import PROTOCOLS, Call, Turn, follow_up, laws, opening, read, render
 from codexbridge.testing.strategies import captures, chunkings, conversations, corruptions, cuts, texts, turns
 
@@ -81,11 +81,20 @@ def test_a_good_stream_is_forwarded_untouched(route, data):
         ("messages", b"".join(render(Turn("Hi"), "messages")[:-1])),
         ("chat", b"".join(render(Turn("Hi", ending="cut"), "chat")) + b'event: error\ndata: {"err'),
         ("responses", b"".join(render(Turn("Hi"), "responses")).replace(b'"response.completed"', b"null")),
+        ("messages", b"".join(render(Turn("Hi"), "messages")).replace(b'"message_stop"', b"null")),
     ],
-    ids=["cut before message_stop", "cut inside an error", "terminal event without a type"],
+    ids=["cut before message_stop", "cut inside an error", "completed without a type", "message_stop without a type"],
 )
 def test_a_forwarded_stream_ends_even_if_its_own_ending_is_damaged(protocol, capture):
     laws.ends_once(laws.Route(protocol, Profile(name=protocol, protocol=protocol)), capture)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_forwarded_call_in_many_fragments_ends_well(protocol):
+    capture = b"".join(render(Turn(Call("add", {"x": list(range(20))})), protocol, quirks=["no_done"], fragment=2))
+    stream = Bridge(protocol, protocol).begin(opening(protocol, stream=True)).stream()
+    assert read(stream.feed(capture) + stream.close(), protocol).ending == "stop"
+    assert stream.ending.reason == "tool_calls"
 
 
 def test_a_forwarded_stream_made_from_a_json_body_keeps_tool_identity():
