@@ -144,7 +144,8 @@ class Exchange(Generic[Event]):
         body = body.encode(errors="backslashreplace") if isinstance(body, str) else body
         if not 200 <= status < 300:
             return self._error_reply(status, body, headers or {})
-        if self._passes and not self.streaming and body.lstrip().startswith(b"{"):
+        fits = len(body) <= self._context.limits.event_bytes
+        if self._passes and not self.streaming and fits and body.lstrip().startswith(b"{"):
             return self._forwarded(body)
         # A Responses stream ends with its own unstreamed form. Any other must be built up.
         as_bytes = self.streaming or (self._passes and self.profile.protocol == "responses")

@@ -51,6 +51,7 @@ class Passthrough(Stream[Out]):
         super()._retract(error)
 
     def _repeat(self, lane: Lane, fragment: bytes, frame: bytes) -> Out:
+        lane.block.content += fragment
         self._last = frame
         return self._deliver(frame if self._model is None else self._renamed(frame, self._model))
 

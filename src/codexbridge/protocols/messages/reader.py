@@ -60,7 +60,7 @@ class MessagesReader(Reader):
             self._read_message(given.message)
         elif name == "message_delta":
             self._read_totals(given.delta or wire.Delta(), given.usage)
-        elif name == "message_stop":
+        elif given.type == "message_stop":
             self._finish()
         elif name == "error" or given.error:
             self.fail(read_error_body(data))

@@ -1,0 +1,122 @@
+"""The fast lane only remembers: with it and without it, any input gives the same output."""
+
+import re
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from codexbridge import Bridge, Limits
+from codexbridge.stream import lane, translator
+from codexbridge.testing import PROTOCOLS, QUIRKS, Call, Reasoning, Turn, opening, render
+from codexbridge.testing.strategies import chunkings, corruptions
+
+ROUTES = [(client, upstream) for client in PROTOCOLS for upstream in PROTOCOLS]
+# Fragments that are also the envelope's own strings, or that look like its framing.
+HOSTILE = [
+    *(
+        "ab",
+        "ab",
+        "ab",
+        "é",
+        "🙂",
+        "%d",
+        "%",
+        '"',
+        "\\",
+        "\n",
+        "\u2028",
+        "\x85",
+        "\x7f",
+        ",",
+        ":",
+        "}",
+        " }",
+        "<think>",
+    ),
+    *("content", "delta", "type", "text", "assistant", "text_delta", "scripted", '","x":"', '"sequence_number":1'),
+]
+SPELLINGS = [
+    rb"\u0061",
+    rb"\/",
+    rb"\ud83d",
+    rb"\ude42",
+    rb"\x",
+    b"\xff",
+    b"\xed\xa0\xbd",
+    b"\t",
+    b"\r",
+    b"",
+    b'"',
+    b"\\",
+]
+
+
+def translate(client, upstream, chunks, *, form="stream", limits=None):
+    bridge = Bridge(client, upstream, clock=lambda: 1.0, ids=lambda: "1", limits=limits or Limits())
+    request = opening(client, tools=["add"], stream=True)
+    if client == "responses":
+        request["tools"].append({"type": "custom", "name": "patch"})
+    stream = getattr(bridge.begin(request), form)()
+    outputs = [*map(stream.feed, chunks), stream.close()]
+    return outputs, [(block.kind, block.text, block.data) for block in stream.ending.blocks if client != upstream]
+
+
+def without_lane(*args, **options):
+    with mock.patch.object(translator, "learn", return_value=None):
+        return translate(*args, **options)
+
+
+def echoed(frame):
+    """As OpenRouter spells reasoning: twice."""
+    detail = rb'"reasoning":\1,"reasoning_details":[{"type":"reasoning.text","text":\1,"index":0}]'
+    return re.sub(rb'"reasoning_content":("(?:[^"\\]|\\.)+")', detail, frame)
+
+
+@st.composite
+def streams(draw, protocol):
+    said = "ab" * 12
+    parts = [
+        said,
+        Reasoning(said, "sig" * (protocol != "chat")),
+        Call("add", {"a": said}),
+        Call("patch", {"input": said}),
+    ]
+    turn = Turn(*draw(st.lists(st.sampled_from(parts), min_size=1, max_size=3)))
+    frames = render(turn, protocol, fragment=2, quirks=draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=2)))
+    if draw(st.booleans()):
+        frames = list(map(echoed, frames))
+    for _ in range(draw(st.integers(0, 8))):
+        at = draw(st.integers(0, len(frames) - 1))
+        word = st.sampled_from(HOSTILE).map(lambda text: lane.dumps(text)[1:-1]) | st.sampled_from(SPELLINGS)
+        frames[at] = draw(
+            st.one_of(
+                word.map(lambda new, at=at: re.sub(rb'"(ab|ba)"', lambda _: b'"%b"' % new, frames[at])),
+                word.map(lambda new, at=at: re.sub(rb'"(ab|ba)"', lambda _: b'"%b"' % new, frames[at], count=1)),
+                st.just(frames[at].replace(b"}\n", b"  } \n")),
+                st.just(re.sub(rb'(created"|number"):\d+', rb"\1:007", frames[at])),
+                corruptions(frames[at]) if frames[at] and draw(st.integers(0, 3)) == 0 else st.nothing(),
+            )
+        )
+    return draw(st.just(frames) | chunkings(b"".join(frames)))
+
+
+@pytest.mark.parametrize(("client", "upstream"), ROUTES)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(data=st.data())
+def test_output_is_the_same_with_and_without_the_lane(client, upstream, data):
+    chunks = data.draw(streams(upstream))
+    limits = data.draw(st.none() | st.builds(Limits, stream_bytes=st.integers(500, 9000)))
+    options = {"form": data.draw(st.sampled_from(["stream", "events"])), "limits": limits}
+    assert translate(client, upstream, chunks, **options) == without_lane(client, upstream, chunks, **options)
+
+
+@pytest.mark.parametrize(("client", "upstream"), ROUTES)
+def test_the_lane_carries_most_of_a_long_reply(client, upstream):
+    frames = render(Turn(Reasoning("think " * 100), "word " * 100, Call("add", {"a": "b" * 500})), upstream, fragment=5)
+    frames = list(map(echoed, frames))
+    with mock.patch.object(translator.Stream, "_read", autospec=True, side_effect=translator.Stream._read) as general:
+        with_lane = translate(client, upstream, frames)
+    assert general.call_count < len(frames) / 8
+    assert with_lane == without_lane(client, upstream, frames)
