@@ -69,6 +69,16 @@ def test_sqlite_is_private_shared_and_swept(tmp_path):
         assert db.execute("SELECT key FROM codexbridge").fetchall() == [("fresh",)]
 
 
+def test_sqlite_waits_for_another_worker_that_is_creating_the_file(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "turns.db")) as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(open_store, f"sqlite:{path}")
+        time.sleep(0.1)
+        other.commit()
+        with closing(opening.result()) as store:
+            assert store.get(["a"], 60) == [None]
+
+
 def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
     (path := tmp_path / "notes.txt").write_text("My notes, not a database.")
     with pytest.raises(BridgeError, match=r"notes\.txt"):

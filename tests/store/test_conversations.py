@@ -134,11 +134,11 @@ def test_another_owner_finds_nothing(conversations):
 
 
 def test_a_live_chain_keeps_its_early_links(store):
-    brief, lasting = Conversations(store, ttl=0.5), Conversations(store, ttl=60)
+    brief, lasting = Conversations(store, ttl=1), Conversations(store, ttl=60)
     idle, _ = ask(brief, "idle")
     second, _ = ask(brief, "b", ask(brief, "a")[0])
     third, _ = ask(lasting, "c", second)
-    time.sleep(0.55)
+    time.sleep(1.05)
     assert words(ask(lasting, "d", third)[1])[:2] == ["a", "re a"]
     assert refusal(ask, lasting, "b", idle) == NO_PREVIOUS
 

@@ -4,7 +4,8 @@ import os
 import sqlite3
 import time
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import ceil
 from threading import Lock
 from typing import Protocol
@@ -13,6 +14,7 @@ from ..errors import BridgeError
 from ..extras import needs
 
 _ENTRY_OVERHEAD = 256  # about what Python spends on an entry beside its key and value
+_PATIENCE_SECONDS = 5
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS codexbridge (key TEXT PRIMARY KEY, expires REAL NOT NULL, value BLOB NOT NULL);
@@ -97,15 +99,15 @@ class SQLiteStore(Store):
         if not os.path.exists(path):  # closing a file that is in use would drop this process's locks on it
             os.close(os.open(path, os.O_CREAT, 0o600))
         try:
-            self._db = sqlite3.connect(path, check_same_thread=False)
-            self._db.executescript(_SCHEMA)
+            self._db = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, check_same_thread=False)
+            self._create_table()
         except sqlite3.Error as error:
             raise BridgeError(f"{path} cannot be used as a store: {error}.", code="bridge.store.invalid") from None
         self._lock = Lock()
 
     def get(self, keys: Sequence[str], ttl: float) -> list[bytes | None]:
         now = time.time()
-        with self._lock, self._db as db:
+        with self._transaction(durable=False) as db:  # a renewal is not worth a wait for the disk
             renewals = [(now + ttl, key, now) for key in keys]
             db.executemany("UPDATE codexbridge SET expires = ? WHERE key = ? AND expires > ?", renewals)
             select = "SELECT value FROM codexbridge WHERE key = ? AND expires > ?"
@@ -113,17 +115,35 @@ class SQLiteStore(Store):
 
     def put(self, entries: Mapping[str, bytes], ttl: float) -> None:
         now = time.time()
-        with self._lock, self._db as db:
+        with self._transaction(durable=True) as db:
             db.execute("DELETE FROM codexbridge WHERE expires <= ?", (now,))
             db.executemany("REPLACE INTO codexbridge VALUES (?, ?, ?)", [(k, now + ttl, v) for k, v in entries.items()])
 
     def delete(self, keys: Sequence[str]) -> None:
-        with self._lock, self._db as db:
+        with self._transaction(durable=True) as db:
             db.executemany("DELETE FROM codexbridge WHERE key = ?", [(key,) for key in keys])
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _create_table(self) -> None:
+        # Workers that start together race to turn WAL on, and for that lock SQLite does not wait by itself.
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                self._db.executescript(_SCHEMA)
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    @contextmanager
+    def _transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._db as db:
+            db.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+            yield db
 
 
 class RedisStore(Store):
@@ -133,7 +153,9 @@ class RedisStore(Store):
         with needs("redis"):
             import redis
         try:
-            self._redis = redis.Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5)
+            self._redis = redis.Redis.from_url(
+                url, socket_timeout=_PATIENCE_SECONDS, socket_connect_timeout=_PATIENCE_SECONDS
+            )
         except ValueError:  # its message can quote a piece of the password
             raise BridgeError("The Redis URL is malformed.", code="bridge.store.invalid") from None
         self._prefix = prefix
