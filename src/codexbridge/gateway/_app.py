@@ -56,7 +56,7 @@ class Gateway:
 
     async def _respond(self, request: Request) -> Response:
         headers, keys = dict(request.headers.items()), self._client_keys
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", "")).rstrip("/")
+        path = (target := target_of(request)).partition("?")[0].rstrip("/")
         if path == "/health":
             return JSONResponse({"status": "ok"})
         if headers.get("upgrade", "").lower() == "websocket":
@@ -73,7 +73,7 @@ class Gateway:
                 return Response(generate_latest(self._observer.registry), media_type=CONTENT_TYPE_LATEST)
         except RequestError as error:
             refusal = error
-        call = Call(self._relay, self._io, request.method, target_of(request), headers, owner, sole_owner=len(keys) < 2)
+        call = Call(self._relay, self._io, request.method, target, headers, owner, sole_owner=len(keys) < 2)
         self._observer.began()
         call.observers.insert(0, self._observer.ended)
         return await (refuse(call, refusal) if refusal else answer(call, request, self._relay.limits.request_bytes))

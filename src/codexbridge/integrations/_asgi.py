@@ -17,7 +17,9 @@ _FAREWELL_SECONDS = 1
 
 
 def target_of(request: Request) -> str:
-    return f"{request.scope['path']}?{request.scope['query_string'].decode('latin-1')}"
+    """The path below any mount point, and the query."""
+    scope = request.scope
+    return f"{scope['path'].removeprefix(scope.get('root_path', ''))}?{scope['query_string'].decode('latin-1')}"
 
 
 async def answer(call: Call, request: Request, limit: int) -> Response:
@@ -96,7 +98,7 @@ class _Relayed(Response):
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 if not self._begun:
                     await self._begin(self._call.refuse(error), send)
-                elif ending:
+                elif ending or self._call.streaming:
                     await send({"type": "http.response.body", "body": ending})
 
 

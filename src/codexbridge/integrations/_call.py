@@ -16,7 +16,7 @@ from ..stream.timers import Timers, timed_out
 from ..stream.translator import Stream
 from ..tokens import estimate_tokens
 from ._http import IO
-from ._links import Link, Refusal, advance
+from ._links import Link, Refusal, advance, linger
 from ._models import describe_models
 from ._relay import Relay, RequestRecord
 from ._routing import Candidate, model_named_in
@@ -87,10 +87,13 @@ class Call:
         return reply
 
     async def read(self) -> bytes:
-        """The next bytes for the client, or b"" after the last."""
+        """The next bytes for the client. The last call, after which `streaming` is false, may give none."""
         if self._flow is None:
             return b""
         stream, timers, link = self._flow
+        if self._answered:
+            rest, self._flow = await linger(link, stream.ending), None
+            return stream.feed(rest)
         out = b""
         while stream.ending is None:
             if (out := await advance(stream, timers, link)) and stream.ending is None:
@@ -99,7 +102,7 @@ class Call:
         if saves and out:
             return out  # only the terminal event waits for the store
         failure = await self._save(stream.body()) if saves else None
-        self._flow, self._answered = None, True
+        self._answered = True
         return out + stream.close(failure)
 
     def refuse(self, error: RequestError | UpstreamError) -> Reply:
@@ -126,21 +129,22 @@ class Call:
                 record = self._record()
                 for observer in self.observers:
                     observer(record)
+            if self._flow is not None:  # the client left as soon as it had its ending, as Codex does
+                await self.read()
         finally:
             if self._link is not None:
-                ending = self._exchange and self._exchange.ending
-                await self._link.close(finished=bool(ending and not ending.error))
+                await self._link.close()
 
     async def _look_up(self) -> Json:
         """The APIs that need no upstream."""
         collection, _, name = self._path.rpartition("/")
         conversations = self._relay.conversations
-        if self._method == "GET" and (asked := re.search(r"/models(?:/(.+))?$", self._path)):
-            return describe_models(self._relay._router, asked[1], self._protocol, self._query)
         if self._method in ("GET", "DELETE") and collection.endswith("/responses") and self._owner is not None:
             action = conversations.get if self._method == "GET" else conversations.delete
             found: Json = await self._io.run_blocking(action, name, self._owner)
             return found
+        if self._method == "GET" and (asked := re.search(r"/models(?:/(.+))?$", self._path)):
+            return describe_models(self._relay._router, asked[1], self._protocol, self._query)
         raise RequestError(f"There is no {self._method} API at this path.", code="unknown_route", status=404)
 
     async def _relay_to_candidates(self, data: bytes) -> Reply:
@@ -223,7 +227,7 @@ class Call:
 
     def _record(self) -> RequestRecord:
         if self._exchange is None:
-            known = ExchangeRecord(self._path, f"{self._protocol}>", "", "", 200, "completed", None, None, None, 0, ())
+            known = ExchangeRecord(self._path, "", "", "", 200, "completed", None, None, None, 0, ())
         else:
             known = self._exchange.record
         first = known.first_output_seconds

@@ -13,6 +13,7 @@ from time import monotonic, time
 from typing import Any, Protocol, TypeVar
 
 from ..errors import UpstreamError
+from ..stream.ending import Ending
 from ..stream.timers import Timers
 from ..stream.translator import Out, Stream
 from ..upstream_errors import read_error_body
@@ -44,8 +45,8 @@ class Link(Protocol):
     def abort(self, error: UpstreamError) -> None:
         """Make `read` raise `error`."""
 
-    async def close(self, *, finished: bool = False) -> None:
-        """Hang up. After a `finished` reply, the connection is worth keeping for the next request."""
+    async def close(self) -> None:
+        """Hang up."""
 
 
 class BlockingLink:
@@ -73,7 +74,7 @@ class BlockingLink:
         with suppress(ValueError):  # another thread is in a read, and hangs up when that returns
             self._chunks.close()
 
-    async def close(self, *, finished: bool = False) -> None:
+    async def close(self) -> None:
         self.abort(UpstreamError(_CLOSED))
 
     def _next(self) -> bytes:
@@ -124,13 +125,9 @@ class AsyncLink:
             self._task.cancel()
             self._end(error)
 
-    async def close(self, *, finished: bool = False) -> None:
+    async def close(self) -> None:
         self._set_alarm(inf)
-        try:
-            if finished and not self._ended:
-                await asyncio.wait([self._task], timeout=_LINGER_SECONDS)
-        finally:
-            self.abort(UpstreamError(_CLOSED))
+        self.abort(UpstreamError(_CLOSED))
         if not self._task.done():
             await asyncio.wait([self._task])
 
@@ -180,6 +177,15 @@ async def advance(stream: Stream[Out], timers: Timers[Out], link: Link) -> Out:
     if chunk:
         return timers.feed(chunk, monotonic())
     return timers.tick(monotonic()) if chunk is None else stream.end_input()
+
+
+async def linger(link: Link, ending: Ending | None) -> bytes:
+    """What soon follows a good ending: maybe a `[DONE]`, and the body's end, which frees the connection for reuse."""
+    rest, deadline, link.punctual = b"", monotonic() + _LINGER_SECONDS, True
+    with suppress(Exception):
+        while ending and not ending.error and monotonic() < deadline and (chunk := await link.read(deadline)) != b"":
+            rest += chunk or b""
+    return rest
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:

@@ -9,14 +9,15 @@ from typing import Any, Literal, TypeVar, overload
 
 from .. import types
 from ..bridge import Bridge
-from ..codec import dumps
+from ..codec import dumps_text
 from ..errors import BridgeError
 from ..exchange import Exchange
 from ..protocols import UPSTREAMS
+from ..sse import encode_sse
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts, Timers
 from ..stream.translator import Out, Stream
 from ..upstream_errors import read_error
-from ._links import AsyncLink, advance
+from ._links import AsyncLink, advance, linger
 
 Event = TypeVar("Event")
 _NO_TIMERS = Timeouts(idle=inf, keepalive=inf)
@@ -33,8 +34,10 @@ async def pace(
                 yield out
         if out := stream.close():
             yield out
+        if out := stream.feed(await linger(link, stream.ending)):
+            yield out
     finally:
-        await link.close(finished=bool(stream.ending and not stream.ending.error))
+        await link.close()
 
 
 @overload
@@ -105,7 +108,7 @@ def _drive(stream: Stream[Out], source: Iterable[Any]) -> Generator[Out, None, N
         for chunk in map(_frame, source) if response is None else response.iter_bytes():
             if out := stream.feed(chunk):
                 yield out
-            if stream.ending is not None:
+            if stream.ending is not None and (stream.ending.error or b"[DONE]" in chunk):  # where the SDKs stop
                 break
     except Exception as fault:
         cause = _cause(fault)
@@ -139,7 +142,7 @@ def _frame(event: Any) -> bytes:
         if hasattr(event, "model_dump")
         else event
     )
-    return b"data: %b\n\n" % dumps(wire)
+    return encode_sse(dumps_text(wire), event=wire.get("type"))
 
 
 def _cause(fault: Exception) -> Exception:

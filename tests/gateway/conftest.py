@@ -1,0 +1,3 @@
+from tests.integrations.conftest import upstream
+
+__all__ = ["upstream"]

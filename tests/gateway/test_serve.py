@@ -1,0 +1,120 @@
+"""`codexbridge serve` as a process."""
+
+import asyncio
+import signal
+import sys
+import tomllib
+from contextlib import contextmanager
+from subprocess import PIPE, Popen
+
+import agents
+import httpx2
+import openai
+import pytest
+
+from codexbridge.cli import main
+from codexbridge.testing import Call, Paced, Turn, read_history
+from tests.integrations.rig import LONG, eventually, question, understood
+
+
+@contextmanager
+def serving(*arguments):
+    command = [sys.executable, "-m", "codexbridge", "serve", "--port", "0", *map(str, arguments)]
+    with Popen(command, stdout=PIPE, stderr=PIPE, text=True, env={}) as process:
+        try:
+            first_line = process.stdout.readline()
+            assert first_line, process.stderr.read()
+            yield process, first_line.split()[-1] + "/v1"
+        finally:
+            process.kill()
+
+
+def converse(url, previous=(None, None)):
+    """One turn of the openai SDK and one tool loop of the Agents SDK. Returns the ids to go on from."""
+
+    @agents.function_tool
+    def look() -> str:
+        return "seen"
+
+    async def run():
+        async with openai.AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0) as sdk:
+            async with sdk.responses.stream(model="m", input="Hi", previous_response_id=previous[0]) as stream:
+                response = await stream.get_final_response()
+            agent = agents.Agent(name="a", tools=[look], model=agents.OpenAIResponsesModel("m", sdk))
+            config = agents.RunConfig(tracing_disabled=True)
+            result = await agents.Runner.run(
+                agent, "Hi", previous_response_id=previous[1], auto_previous_response_id=True, run_config=config
+            )
+            return (response.id, result.last_response_id), (response.output_text, result.final_output)
+
+    return asyncio.run(run())
+
+
+def count_turns(request):
+    if request.json.get("tools") and request.json["messages"][-1]["role"] != "tool":
+        return Turn(Call("look"))
+    return f"{len(read_history(request.json, 'chat'))} before"
+
+
+def test_conversations_survive_a_kill_on_sqlite(upstream, tmp_path):
+    arguments = "--upstream", "chat", "--base-url", upstream(count_turns).url, "--store", f"sqlite:{tmp_path}/turns.db"
+    with serving(*arguments) as (_, url):
+        ids, answers = converse(url)
+    with serving(*arguments) as (_, url):
+        assert (answers, converse(url, ids)[1]) == (("0 before", "1 before"), ("1 before", "3 before"))
+
+
+def test_two_replicas_share_conversations_on_redis(upstream, redis_url):
+    arguments = "--upstream", "chat", "--base-url", upstream(count_turns).url, "--store", redis_url
+    with serving(*arguments) as (_, one), serving(*arguments) as (_, other):
+        assert converse(one, converse(other, converse(one)[0])[0])[1] == ("2 before", "5 before")
+
+
+def test_shutdown_lets_a_stream_finish_and_ends_the_rest_truthfully(upstream, tmp_path):
+    provider = upstream([Paced(LONG, stall_after=5), Paced(LONG, gap=0.01), Paced(LONG, delay=60)])
+    config = tmp_path / "gateway.toml"
+    config.write_text(f'shutdown_seconds = 1\nmodels.m = {{ upstream = "chat", base_url = "{provider.url}" }}')
+
+    async def run(process, url):
+        async with httpx2.AsyncClient() as http, asyncio.TaskGroup() as group:
+            replies = []
+            for _ in range(3):
+                replies.append(group.create_task(http.post(url + "/responses", json=question())))
+                await asyncio.to_thread(eventually, lambda: len(provider.requests) == len(replies))
+            process.send_signal(signal.SIGTERM)
+        return [reply.result() for reply in replies]
+
+    with serving("--config", config) as (process, url):
+        stalled, finished, unanswered = asyncio.run(run(process, url))
+        log = process.communicate(timeout=10)[1]
+    assert understood(stalled.content).failure.message == "The server is shutting down."
+    assert (understood(finished.content).text, unanswered.status_code) == (LONG, 503)
+    assert log.count("server_shutdown") == 2 and "Traceback" not in log
+    assert eventually(lambda: [request.abandoned for request in provider.requests] == [True, False, True])
+
+
+def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(upstream):
+    provider, model = upstream(["Hello"]), 'odd "name" $HOME'
+    with serving("--upstream", "deepseek", "--base-url", provider.url, "--model", model) as (process, url):
+        assert understood(httpx2.post(url + "/messages", json=question("messages")).content, "messages").text == "Hello"
+        process.send_signal(signal.SIGINT)
+        codex, claude = process.stdout.read().split("# Claude Code")
+        assert process.wait() == 0
+    settings = tomllib.loads(codex)
+    assert settings["model"] == provider.requests[0].json["model"] == model
+    assert settings["model_providers"][settings["model_provider"]]["base_url"] == url
+    assert f"export ANTHROPIC_MODEL='{model}'" in claude
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("--upstream chat", "needs a base URL"),
+        ("--upstream chat --base-url http://127.0.0.1:1 --host 0.0.0.0", "needs client keys"),
+        ("--config absent.toml", "absent.toml"),
+    ],
+)
+def test_serve_says_why_it_cannot_start(arguments, said, capsys, monkeypatch):
+    monkeypatch.delenv("CODEXBRIDGE_CLIENT_KEYS", raising=False)
+    assert main(["serve", *arguments.split()]) == 2
+    assert said in capsys.readouterr().err
