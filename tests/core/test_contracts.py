@@ -1,0 +1,191 @@
+"""Output formats: respelled where the provider enforces them, and prompted and checked where it does not."""
+
+import signal
+import socket
+
+import pytest
+
+from codexbridge import RequestError
+from codexbridge.testing import Call, Refusal
+
+from .helpers import (
+    TRANSLATING,
+    assistant,
+    begin,
+    developer,
+    final,
+    kinds,
+    losses,
+    profile,
+    refused,
+    said,
+    sent,
+    streamed,
+    user,
+)
+from .samples import SCHEMA
+
+CLOSED = SCHEMA | {"additionalProperties": False}
+NAMED = {"name": "output", "schema": CLOSED, "strict": True}
+FORMS = {
+    "responses": {"text": {"format": {"type": "json_schema", **NAMED}}},
+    "chat": {"response_format": {"type": "json_schema", "json_schema": NAMED}},
+    "messages": {"output_config": {"format": {"type": "json_schema", "schema": CLOSED}}},
+}
+
+
+@pytest.fixture(autouse=True)
+def watchdog():
+    """Turns a hang into a failure. It counts CPU time, so a busy machine does not set it off."""
+    before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("The check hangs."))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 5)
+    yield
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, before)
+
+
+def wanting(schema, strict=True):
+    return {
+        "text": {
+            "format": {
+                "type": "json_schema",
+                "name": "sum",
+                "description": "A sum.",
+                "schema": schema,
+                "strict": strict,
+            }
+        }
+    }
+
+
+def verdict(schema, *parts, **turn):
+    response = begin("responses", "deepseek", **wanting(schema))
+    response.reply(200, said("chat", *parts, **turn))
+    return response.record.error
+
+
+@pytest.mark.parametrize(("client", "upstream"), TRANSLATING)
+def test_a_format_that_the_provider_enforces_is_respelled(client, upstream):
+    exchange = begin(client, upstream, **FORMS[client])
+    assert (exchange.request.json | FORMS[upstream], exchange.diagnostics) == (exchange.request.json, [])
+
+
+def test_anthropic_gets_closed_objects():
+    assert sent("responses", "anthropic", **wanting(SCHEMA))["output_config"]["format"]["schema"] == CLOSED
+
+
+def test_any_json_object_is_asked_for_in_words_where_it_has_no_field():
+    wanted = {"response_format": {"type": "json_object"}}
+    assert sent("chat", "responses", **wanted)["text"] == {"format": {"type": "json_object"}}
+    assert "JSON object" in sent("chat", "messages", **wanted)["system"][0]["text"]
+
+
+@pytest.mark.parametrize("opening", [[], [developer("Help.")]])
+def test_a_schema_degrades_to_json_object_and_an_instruction_that_stays_put(opening):
+    exchange = begin("responses", "deepseek", [*opening, user()], **wanting(SCHEMA))
+    body = exchange.request.json
+    assert (body["response_format"], losses(exchange)) == ({"type": "json_object"}, ["format.prompted"])
+    assert kinds(body["messages"], "role") == ["system", "user"]
+    assert all(words in body["messages"][0]["content"] for words in ("json", "A sum.", '"required":["a"]'))
+    longer = sent("responses", "deepseek", [*opening, user(), assistant("{}"), user()], **wanting(SCHEMA))
+    assert longer["messages"][:2] == body["messages"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("Sure!", "not JSON"), ('{"a":"1"}', "$.a"), ("{}", "required"), ("", "not JSON")]
+)
+def test_output_that_breaks_a_strict_schema_ends_as_failed(text, cause):
+    events = streamed("responses", "deepseek", said("chat", text), **wanting(SCHEMA))
+    assert (events[-1]["type"], cause in events[-1]["response"]["error"]["message"]) == ("response.failed", True)
+    assert "response.output_item.done" not in kinds(events)
+    assert final("deepseek", said("chat", text), **wanting(SCHEMA, strict=False))["status"] == "completed"
+
+
+def test_calls_refusals_and_length_cuts_are_not_checked():
+    turns = [
+        verdict(SCHEMA, "On it.", Call("add")),
+        verdict(SCHEMA, Refusal("No.")),
+        verdict(SCHEMA, "{", ending="length"),
+    ]
+    assert turns == [None] * 3
+
+
+@pytest.mark.parametrize("client", ["chat", "messages"])
+def test_other_clients_are_held_to_their_schema_too(client):
+    exchange = begin(client, profile("responses", formats=()), **FORMS[client])
+    assert [exchange.reply(200, said("responses", text)).status for text in ('{"a":1}', "{}")] == [200, 502]
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"pattern": "b+c"}, '"abbc."', '"ac"'),
+        ({"uniqueItems": True}, "[1,true,[1]]", '[{"a":1,"b":2},{"b":2,"a":1}]'),
+        ({"$defs": {"n": {"type": "array", "items": {"$ref": "#/$defs/n"}}}, "$ref": "#/$defs/n"}, "[[[]]]", "[[1]]"),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "maximum": 1}, "1", "2"),
+        (
+            {"properties": {"patternProperties": {"type": "null"}}},
+            '{"patternProperties":null}',
+            '{"patternProperties":1}',
+        ),
+        ({"const": {"$schema": "a", "$ref": "b"}}, '{"$schema":"a","$ref":"b"}', "{}"),
+    ],
+)
+def test_the_schema_is_really_applied(schema, good, bad):
+    assert (verdict(schema, good), verdict(schema, bad)) == (None, "invalid_output_format")
+
+
+@pytest.mark.parametrize("schema", [{"type": "text"}, {"required": 1}, {"properties": {"a": []}}])
+def test_an_invalid_schema_is_refused_before_the_model_is_asked(schema):
+    with refused(RequestError, code="invalid_schema", path="text.format"):
+        verdict(schema)
+
+
+def test_a_schema_cannot_make_us_fetch_a_url():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/schema"
+        for keyword in "$ref", "$dynamicRef":
+            with refused(RequestError, code="invalid_schema"):
+                verdict({"anyOf": [{keyword: url}]}, "{}")
+        assert verdict({"$schema": url, "$id": url, "$ref": "#/absent"}, "{}") == "invalid_output_format"
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def doubling(link, **root):
+    """Sixty levels, each of which uses the next twice."""
+    levels = {f"d{at}": link(f"#/$defs/d{at + 1}") for at in range(60)}
+    return {**root, "$ref": "#/$defs/d0", "$defs": {**levels, "d60": {"type": "null"}}}
+
+
+TRAP = "^(a+)+$"
+BAIT = "a" * 60 + "!"
+COSTLY = {
+    "pattern": ({"pattern": TRAP}, f'"{BAIT}"'),
+    "pattern under another draft": (
+        {"items": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": TRAP}},
+        f'["{BAIT}"]',
+    ),
+    "property names": ({"propertyNames": {"pattern": TRAP}}, f'{{"{BAIT}":1}}'),
+    "alternatives": (doubling(lambda ref: {"anyOf": [{"$ref": ref}] * 2}), "1"),
+    "unevaluated properties": (
+        doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, unevaluatedProperties=False),
+        "{}",
+    ),
+    "unevaluated items": (doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, unevaluatedItems=False), "[]"),
+    "a reference to itself": ({"$ref": "#"}, "1"),
+}
+
+
+@pytest.mark.parametrize(("schema", "text"), COSTLY.values(), ids=COSTLY)
+def test_a_schema_cannot_make_us_hang(schema, text):
+    assert verdict(schema, text) == "invalid_output_format"
+
+
+@pytest.mark.parametrize(
+    "schema", [{"pattern": f"(?={TRAP})"}, {"patternProperties": {TRAP: {}}, "additionalProperties": False}]
+)
+def test_what_cannot_be_checked_in_linear_time_is_skipped_and_reported(schema):
+    assert "format.unchecked" in losses(begin("responses", "deepseek", **wanting(schema)))
+    assert verdict(schema, f'"{BAIT}"') is verdict(schema, f'{{"{BAIT}":1}}') is None

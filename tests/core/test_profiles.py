@@ -1,0 +1,302 @@
+"""The built-in profiles, and making one's own."""
+
+import dataclasses
+import json
+
+import pytest
+
+from codexbridge import Bridge, Profile, get_profile
+from codexbridge.providers import PROFILES
+from codexbridge.testing import check, read
+
+from .helpers import (
+    LOOPBACK,
+    PNG,
+    ask,
+    begin,
+    bridge,
+    chat_stream,
+    chunk,
+    final,
+    function,
+    losses,
+    profile,
+    refused,
+    relay,
+    sent,
+    user,
+)
+from .samples import REQUESTS, SCHEMA
+
+ENDPOINTS = {
+    "openai-chat": "https://api.openai.com/v1/chat/completions",
+    "openai-responses": "https://api.openai.com/v1/responses",
+    "chatgpt-codex": "https://chatgpt.com/backend-api/codex/responses",
+    "anthropic": "https://api.anthropic.com/v1/messages",
+    "deepseek": "https://api.deepseek.com/chat/completions",
+    "zhipu": "https://api.z.ai/api/paas/v4/chat/completions",
+    "minimax": "https://api.minimax.io/v1/chat/completions",
+    "xiaomi": "https://api.xiaomimimo.com/v1/chat/completions",
+    "moonshot": "https://api.moonshot.ai/v1/chat/completions",
+    "qwen": "https://dashscope.aliyuncs.com/compatible-mode/v1/chat/completions",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions",
+    "openrouter": "https://openrouter.ai/api/v1/chat/completions",
+    "groq": "https://api.groq.com/openai/v1/chat/completions",
+    "mistral": "https://api.mistral.ai/v1/chat/completions",
+    "xai": "https://api.x.ai/v1/chat/completions",
+    "vllm": "http://localhost:8000/v1/chat/completions",
+    "ollama": "http://localhost:11434/v1/chat/completions",
+    "llama.cpp": "http://127.0.0.1:8080/v1/chat/completions",
+}
+NOT_QUIRKS = {"name", "protocol", "base_url", "key_variable", "sources"}
+
+
+def test_there_are_eighteen_providers_and_three_generic_profiles():
+    assert PROFILES.keys() == {*ENDPOINTS, "responses", "chat", "messages"}
+
+
+@pytest.mark.parametrize("name", ENDPOINTS)
+def test_a_provider_has_its_endpoint_and_a_key_variable(name):
+    assert PROFILES[name].base_url + begin("chat", name).request.path == ENDPOINTS[name]
+    assert PROFILES[name].key_variable.isupper()
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_every_quirk_has_a_source_and_every_source_a_quirk(name):
+    given, plain = PROFILES[name], Profile(name=name, protocol=PROFILES[name].protocol)
+    quirks = {
+        field.name for field in dataclasses.fields(Profile) if getattr(given, field.name) != getattr(plain, field.name)
+    }
+    assert quirks - NOT_QUIRKS == {field for fields in given.sources for field in fields.split()}
+    assert all("/" in source for source in given.sources.values())
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_rich_requests_are_valid_for_every_provider(name):
+    protocol = PROFILES[name].protocol
+    for client in {"responses", "chat", "messages"} - {protocol}:
+        assert check(bridge(client, name).begin(REQUESTS[client]).request.body, protocol, "request") == []
+
+
+def spelled(upstream, model="m", **fields):
+    """What the options of a client of another protocol add to the body."""
+    client = "responses" if PROFILES[upstream].protocol == "chat" else "chat"
+    if "effort" in fields:
+        effort = fields.pop("effort")
+        fields |= {"reasoning": {"effort": effort}}
+    before, after = sent(client, upstream, model=model), sent(client, upstream, model=model, **fields)
+    return {name: value for name, value in after.items() if before.get(name) != value}
+
+
+@pytest.mark.parametrize(
+    ("field", "names"),
+    [
+        ("max_completion_tokens", "openai-chat minimax xiaomi groq xai vllm"),
+        ("max_tokens", "deepseek zhipu moonshot qwen gemini openrouter mistral ollama llama.cpp"),
+    ],
+)
+def test_the_token_cap_has_the_providers_name(field, names):
+    assert [spelled(name, max_output_tokens=50) for name in names.split()] == [{field: 50}] * len(names.split())
+
+
+ON, OFF = ({"thinking": {"type": state}} for state in ("enabled", "disabled"))
+ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
+
+
+@pytest.mark.parametrize(
+    ("upstream", "model", "effort", "expected"),
+    [
+        ("openai-chat", "gpt-5", "xhigh", {"reasoning_effort": "xhigh"}),
+        ("openai-chat", "gpt-4o", "high", {}),
+        ("openai-responses", "gpt-5", "high", {"reasoning": {"effort": "high", "summary": "auto"}}),
+        ("openai-responses", "gpt-4o", "high", {}),
+        ("chatgpt-codex", "m", "none", {"reasoning": {"effort": "low"}}),
+        ("anthropic", "claude-opus-5", "max", ADAPTIVE | {"output_config": {"effort": "max"}}),
+        ("anthropic", "claude-sonnet-4-5", "medium", {"thinking": {"type": "enabled", "budget_tokens": 8192}}),
+        ("anthropic", "claude-3-5-haiku", "high", {}),
+        ("deepseek", "m", "low", ON | {"reasoning_effort": "high"}),
+        ("deepseek", "m", "xhigh", ON | {"reasoning_effort": "max"}),
+        *((name, "m", "none", OFF) for name in ("deepseek", "zhipu", "minimax", "xiaomi", "moonshot")),
+        *((name, "m", "high", ON) for name in ("zhipu", "xiaomi", "moonshot")),
+        ("zhipu", "GLM-5.3", "max", {"reasoning_effort": "max"}),
+        ("minimax", "MiniMax-M3", "high", {"thinking": {"type": "adaptive"}}),
+        ("moonshot", "kimi-k3", "none", {}),
+        ("qwen", "m", "high", {"enable_thinking": True}),
+        ("openrouter", "m", "high", {"reasoning": {"effort": "high"}}),
+        ("groq", "llama-3", "high", {}),
+        ("groq", "qwen/qwen3-32b", "high", {"reasoning_effort": "default"}),
+        ("groq", "openai/gpt-oss-20b", "xhigh", {"reasoning_effort": "high"}),
+        ("mistral", "m", "max", {"reasoning_effort": "xhigh"}),
+        ("xai", "grok-4.5", "xhigh", {"reasoning_effort": "high"}),
+        ("xai", "grok-4.6", "xhigh", {"reasoning_effort": "xhigh"}),
+        *((name, "m", "max", {"reasoning_effort": "max"}) for name in ("vllm", "ollama")),
+        ("llama.cpp", "m", "none", {"chat_template_kwargs": {"enable_thinking": False}}),
+    ],
+)
+def test_effort_is_spelled_for_the_provider_and_model(upstream, model, effort, expected):
+    assert spelled(upstream, model, effort=effort) == expected
+
+
+@pytest.mark.parametrize(
+    ("upstream", "fields", "expected"),
+    [
+        ("gemini", {"store": True}, {}),
+        ("groq", {"store": True, "metadata": {"a": "b"}, "frequency_penalty": 1}, {}),
+        ("xai", {"stop": ["END"], "presence_penalty": 1}, {}),
+        ("moonshot", {"temperature": 0.5}, {}),
+        ("anthropic", {"temperature": 0.5, "top_p": 0.5}, {}),
+        ("anthropic", {"model": "claude-sonnet-4-5", "temperature": 0.5}, {"temperature": 0.5}),
+        ("anthropic", {"user": "u"}, {"metadata": {"user_id": "u"}}),
+        ("chatgpt-codex", {"max_tokens": 50, "top_p": 0.5, "metadata": {"a": "b"}}, {}),
+        ("mistral", {"seed": 1, "stream": True}, {"random_seed": 1, "stream": True}),
+        ("zhipu", {"max_output_tokens": 200_000}, {"max_tokens": 131072}),
+        ("zhipu", {"stream": True}, {"stream": True, "tool_stream": True, "stream_options": {"include_usage": True}}),
+    ],
+)
+def test_a_provider_gets_only_the_fields_that_it_takes(upstream, fields, expected):
+    assert spelled(upstream, **fields) == expected
+
+
+@pytest.mark.parametrize("upstream", ["deepseek", "zhipu", "minimax", "xiaomi"])
+def test_providers_without_schemas_get_json_object(upstream):
+    assert spelled(upstream, text={"format": {"type": "json_schema", "schema": SCHEMA}})["response_format"] == {
+        "type": "json_object"
+    }
+
+
+def test_deepseek_and_ollama_get_no_auto_choice():
+    assert [spelled(name, tools=[function()], tool_choice="auto").keys() for name in ("deepseek", "ollama")] == [
+        {"tools"}
+    ] * 2
+
+
+def test_minimax_is_asked_to_separate_its_reasoning():
+    assert sent("responses", "minimax")["reasoning_split"] is True
+
+
+def test_zhipu_is_told_to_keep_reasoning_that_is_replayed():
+    history = [user(), *final("zhipu", chat_stream(chunk(reasoning_content="Hm.", content="A")))["output"], user()]
+    assert sent("responses", "zhipu", history)["thinking"] == {"type": "enabled", "clear_thinking": False}
+
+
+def test_openais_newer_chat_models_get_tools_only_without_reasoning():
+    assert spelled("openai-chat", "gpt-5.4", tools=[function()], effort="high").get("reasoning_effort") in (
+        None,
+        "none",
+    )
+    assert sent("responses", "openai-chat", model="gpt-5.6", tools=[function()]).get("reasoning_effort") == "none"
+
+
+@pytest.mark.parametrize(
+    ("upstream", "model"), [("deepseek", "deepseek-vision"), ("zhipu", "glm-4.6v"), ("minimax", "MiniMax-M3")]
+)
+def test_a_vision_model_gets_images(upstream, model):
+    assert losses(begin("responses", upstream, [user([{"type": "input_image", "image_url": PNG}])], model=model)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("deepsek", "deepseek"),
+        ("openai", "openai-chat or openai-responses"),
+        ("kimi", "moonshot"),
+        ("???", "llama.cpp"),
+    ],
+)
+def test_an_unknown_name_gets_the_nearest(name, advice):
+    with refused(code="bridge.profile.unknown") as caught:
+        Bridge("responses", name)
+    assert advice in str(caught.value)
+
+
+def test_a_name_may_be_in_any_case():
+    assert get_profile("DeepSeek") is PROFILES["deepseek"]
+
+
+def test_a_derived_profile_keeps_the_rest_and_leaves_the_original():
+    mine = profile("deepseek", images="all")
+    made = Bridge("chat", mine)
+    assert (mine.images, mine.formats, PROFILES["deepseek"].images) == ("all", ("json_object",), "none")
+    assert (made.client, made.upstream) == ("chat", mine)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        mine.images = "none"
+
+
+def test_another_protocol_brings_its_own_plain_values():
+    assert profile("chat", protocol="messages") == profile("messages", name="chat")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"novel": 1},
+        {"protocol": "gemini"},
+        {"images": "some"},
+        {"call_id_pattern": "("},
+        {"models": {"*": {"novel": 1}}},
+    ],
+)
+def test_a_wrong_field_is_refused_when_the_profile_is_made(change):
+    with refused(code="bridge.profile.invalid"):
+        profile("chat", **change)
+
+
+def test_the_first_entry_that_matches_the_upstreams_model_applies():
+    mine = profile("chat", models={"Small-*": {"max_output_tokens": 5}, "*l*": {"max_output_tokens": 9}})
+    exchanges = [
+        bridge("messages", mine).begin(ask("messages", model="small-alias"), model=each)
+        for each in ("SMALL-1", "large", "x")
+    ]
+    assert [each.request.json["max_tokens"] for each in exchanges] == [5, 9, 20000]
+    assert (exchanges[0].profile.max_output_tokens, exchanges[0].record.model) == (5, "small-alias")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "changes", "url"),
+    [
+        ("chat", {"base_url": f"{LOOPBACK}/v1/"}, "/v1/chat/completions"),
+        ("messages", {"base_url": f"{LOOPBACK}/v1"}, "/v1/messages"),
+        ("chat", {"base_url": f"{LOOPBACK}/d?api-version=1", "path": "/talk"}, "/d/talk?api-version=1"),
+    ],
+)
+def test_the_url_joins_the_base_and_the_path(protocol, changes, url):
+    assert begin("responses", profile(protocol, **changes)).request.url == LOOPBACK + url
+
+
+@pytest.mark.parametrize("client", ["chat", "responses"])
+def test_a_profile_can_rewrite_the_body(client):
+    assert sent(client, profile("chat", rewrite=lambda body: body | {"model": "mine"}))["model"] == "mine"
+
+
+def test_a_profiles_constants_are_not_shared_between_requests():
+    mine = profile("chat", extra_body={"a": {"b": [1]}})
+    begin("responses", mine).request.json["a"]["b"].append(2)
+    assert sent("responses", mine)["a"] == {"b": [1]}
+
+
+def test_a_profile_can_name_its_own_finish_reasons():
+    mine = profile("chat", finish_reasons={"full": "length"})
+    assert final(mine, chat_stream(chunk(content="A"), finish="full"))["status"] == "incomplete"
+
+
+def read_words(event, state):
+    state["count"] = state.get("count", 0) + 1
+    if event.event == "reply":
+        return [{"text": json.loads(event.data)["words"], "finishReason": "stop"}]
+    usage = {"input_tokens": 0, "output_tokens": state["count"], "total_tokens": state["count"]}
+    return [
+        {"end": {"finishReason": "stop"}, "bill": {"usage": usage}, "bad": {"text": 1}}.get(
+            event.event, {"text": event.data}
+        )
+    ]
+
+
+@pytest.mark.parametrize("client", ["responses", "chat", "messages"])
+def test_a_profile_can_bring_its_own_reader(client):
+    exchange = begin(client, profile("chat", reader=read_words), stream=True)
+    words, end, bill, bad = (b"event: %b\ndata: Hi.\n\n" % name for name in (b"words", b"end", b"bill", b"bad"))
+    turn = read(relay(exchange, words, end, bill), client)
+    assert (turn.text, turn.ending, exchange.record.usage.output_tokens) == ("Hi.", "stop", 3)
+    assert read(relay(exchange, b'{"words": "Hi."}'), client).text == "Hi."
+    assert read(relay(exchange, words), client).ending == "error"
+    assert "text must be a string" in read(relay(exchange, bad, end), client).failure.message
