@@ -109,8 +109,9 @@ def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(ups
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ("--upstream chat", "needs a base URL"),
+        ("--upstream chat", "--base-url: chat needs a base URL"),
         ("--upstream chat --base-url http://127.0.0.1:1 --host 0.0.0.0", "needs client keys"),
+        ("--upstream chat --base-url http://127.0.0.1:1 --store sqlite:/dev/null/turns.db", "--store: "),
         ("--config absent.toml", "absent.toml"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import argparse
 
+from ..errors import BridgeError
+
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser("serve", help="run the gateway")
@@ -29,5 +31,12 @@ def run(args: argparse.Namespace) -> int:
         overrides["models"] = {args.model or "*": candidate, "*": candidate}
     elif candidate:
         args.refuse(f"--{next(iter(candidate)).replace('_', '-')} goes with --upstream, not with --config")
-    _server.run(load_config(args.config, **overrides))
+    try:
+        config = load_config(args.config, **overrides)
+    except BridgeError as error:
+        if args.upstream and error.path:  # with no file, the key at fault came from a flag
+            flag = "--" + error.path.rpartition(".")[2].replace("_", "-")
+            error.args = (error.message.replace(error.path, flag, 1),)
+        raise
+    _server.run(config)
     return 0

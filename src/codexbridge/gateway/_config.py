@@ -75,8 +75,8 @@ def _build(given: _File) -> Config:
     routes = {model: _candidates(tables, f"models.{model}") for model, tables in given.models.items()}
     try:
         conversations = Conversations(open_store(given.store), ttl=given.store_days * 86400, limits=limits)
-    except BridgeError as error:
-        raise _fault("store", error.message) from None
+    except (BridgeError, OSError) as error:
+        raise _fault("store", str(error)) from None
     relay = Relay(
         routes,
         timeouts=given.timeouts,

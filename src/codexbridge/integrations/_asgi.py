@@ -6,7 +6,7 @@ from contextlib import suppress
 from ..errors import RequestError, UpstreamError
 from ..exchange import Reply
 from ..extras import needs
-from ._call import Call
+from ._call import CLIENT_LEFT, Call
 
 with needs("gateway"):
     from starlette.requests import ClientDisconnect, Request
@@ -48,7 +48,7 @@ async def _read(request: Request, limit: int) -> bytes:
             else:
                 return bytes(body)
     except ClientDisconnect:
-        raise RequestError("The request broke off.", code="client_disconnected") from None
+        raise RequestError("The request broke off.", code="client_disconnected", status=CLIENT_LEFT) from None
     raise RequestError(f"The request is over the limit of {limit} bytes.", code="request_too_large", status=413)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -56,7 +57,7 @@ class Call:
         self._owner, self._sole_owner = owner, sole_owner
         path, _, self._query = target.partition("?")
         self._path = path.rstrip("/")
-        self._turn = PendingTurn(b"")
+        self._turn = PendingTurn(b"")  # one that saves nothing
         self._route = next((route for route in _PROTOCOL_AT if self._path.endswith(route)), "")
         self._protocol = _PROTOCOL_AT.get(self._route) or ("messages" if "anthropic-version" in headers else "chat")
         self._began = self._attempt_began = monotonic()
@@ -154,18 +155,17 @@ class Call:
         candidates = router.candidates(self._model)
         if self._protocol == "images":
             candidates = [each for each in candidates if each.profile.protocol == "responses"]
+        turn = PendingTurn(data)
         if self._protocol == "responses" and self._owner is not None and conversations.uses_store(data):
-            turn = await self._io.run_blocking(conversations.resolve, data, self._owner, pass_unknown=self._sole_owner)
-        else:
-            turn = PendingTurn(data)
-        self._turn = turn if turn.saves else self._turn
-        for candidate in candidates:
-            is_last = candidate is candidates[-1]
+            resolve = partial(conversations.resolve, pass_unknown=self._sole_owner)
+            self._turn = turn = await self._io.run_blocking(resolve, data, self._owner)
+        for place, candidate in enumerate(candidates, 1):
+            is_last = place == len(candidates)
             self._candidate, self._attempt_began = candidate.name, monotonic()
             try:
                 self._exchange = exchange = await self._begin(candidate, turn)
             except RequestError as refusal:
-                if refusal.code != "unsupported_route":
+                if (refusal.code, self._route) != ("unsupported_route", "/messages/count_tokens"):
                     raise
                 self._exchange = None
                 return _json({"input_tokens": estimate_tokens(data, limits=self._relay.limits)})
@@ -242,9 +242,8 @@ class Call:
         )
         if (error := self._error) is None:
             return record
-        outcome = (
-            "refused" if isinstance(error, RequestError) else "abandoned" if error.status == CLIENT_LEFT else "failed"
-        )
+        outcome = "refused" if isinstance(error, RequestError) else "failed"
+        outcome = "abandoned" if error.status == CLIENT_LEFT else outcome
         return replace(record, status=error.status, outcome=outcome, error=error.code)
 
 

@@ -197,6 +197,6 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A blocking exchange tried to wait for an event loop.")
 
 
-async def call_here(function: Callable[..., T], /, *args: Any, **named: Any) -> T:
+async def call_here(function: Callable[..., T], /, *args: Any) -> T:
     """Stands in for `asyncio.to_thread` where there is no event loop to keep free."""
-    return function(*args, **named)
+    return function(*args)
