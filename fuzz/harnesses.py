@@ -6,6 +6,7 @@ from base64 import urlsafe_b64encode
 from functools import partial
 
 from codexbridge import ResponseStreamStateMachine, SSEDecoder, encode_sse, map_provider_deltas_to_events
+from codexbridge.testing import Call, Reasoning
 from tests.core import invariants
 from tests.core.helpers import PROTOCOLS, begin, call, chat_stream, chunk, profile, result, said, sse, user, whole
 from tests.core.samples import ENVELOPES, REPLIES, REQUESTS, STREAMS
@@ -105,6 +106,11 @@ def fuzz_reader(upstream, data):
     cut = len(data) // 3
     assert invariants.stream_ends_once(client, upstream, data[:1], data[1:cut], data[max(1, cut) :]) == out
     invariants.reply_is_proper(client, upstream, data)
+    frames = data.split(b"\n\n")
+    if client != upstream and b"\r" not in data and all(f.startswith((b"data:", b"event:")) for f in frames[:-1]):
+        # With a comment of its own, no frame repeats the one before, so none takes the fast lane.
+        slow = b"".join(b"%b\n:%d\n\n" % (frame, at) for at, frame in enumerate(frames[:-1])) + frames[-1]
+        assert invariants.stream_ends_once(client, upstream, slow) == out
 
 
 def fuzz_request_reader(client, data):
@@ -113,8 +119,12 @@ def fuzz_request_reader(client, data):
 
 
 def _reader_seeds(protocol):
-    long = said(protocol, "The same frame again and again takes the fast lane. " * 2)
-    return [sse(*STREAMS[protocol]), json.dumps(REPLIES[protocol]).encode(), long, said(protocol, "a", ending="error")]
+    words = "Enough frames of one shape for the fast lane to take over."
+    runs = [said(protocol, part) for part in (words, Reasoning(words), Call("add", {"a": words}))]
+    if protocol == "chat":
+        details = [{"type": "reasoning.text", "index": 0, "text": word} for word in words.split()]
+        runs.append(chat_stream(*(chunk(reasoning=each["text"], reasoning_details=[each]) for each in details)))
+    return [sse(*STREAMS[protocol]), json.dumps(REPLIES[protocol]).encode(), said(protocol, ending="error"), *runs]
 
 
 _STATES = [

@@ -60,6 +60,8 @@ def test_the_clients_request_restores_its_tools(translate, tmp_path):
         (said("chat", "a", ending="cut"), [], 1, b"broke off"),
         (b'{"error": {"message": "Down."}}', [], 1, b"Down."),
         (REQUEST[:-9], [], 2, b"JSON"),
+        (b"", [], 2, b"empty"),
+        (b"```json\n" + REQUEST + b"```\n", [], 2, b"JSON"),
         (REQUEST, ["--strict"], 2, b"novel"),
         (REQUEST, ["--to", "antropic"], 2, b"anthropic"),
         (b"data: a\n\n", ["--request", "absent.json"], 2, b"absent.json"),

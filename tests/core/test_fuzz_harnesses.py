@@ -1,4 +1,4 @@
-"""The fuzzers' invariants hold on their seeds, on cut seeds, and on every input that once broke one."""
+"""The fuzzers' invariants hold on their seeds, whole and cut. What they find becomes a test under its topic."""
 
 import pytest
 

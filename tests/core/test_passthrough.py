@@ -242,3 +242,28 @@ def test_repair_keeps_phases_both_ways():
 def test_repair_passes_on_an_item_that_the_server_ran():
     item = {"type": "file_search_call", "id": "fs_1", "status": "completed", "queries": ["a"]}
     assert whole("responses", REPAIRED, sse(*responses_events(*finished(item))))["output"] == [item]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "history", "kept"),
+    [
+        ("chat", [user([{"type": "acme_part"}])], "acme_part"),
+        ("messages", [user([{"type": "acme_part"}])], "acme_part"),
+        ("responses", [user([{"type": "acme_part"}])], "acme_part"),
+        ("responses", [user([{"type": "input_file", "file_id": "f1"}])], "f1"),
+    ],
+)
+def test_repair_keeps_parts_that_only_the_same_protocol_knows(protocol, history, kept):
+    exchange = begin(protocol, profile(protocol, repair=True), history)
+    assert (kept.encode() in exchange.request.body, exchange.diagnostics) == (True, [])
+
+
+def test_a_vendors_own_items_survive_when_the_bridge_compacts_for_it():
+    item = {"type": "mcp_call", "id": "mcp_1"}
+    assert item in sent("responses", "responses", [user(), item, {"type": "compaction_trigger"}])["input"]
+
+
+@pytest.mark.parametrize("value", [b'"\xe1"', b"NaN", b"[" * 200 + b"]" * 200], ids=["not UTF-8", "NaN", "deep"])
+def test_a_terminal_event_that_only_just_parses_is_still_folded_or_failed(value):
+    reply = begin("responses", "responses").reply(200, sse(*responses_events(novel="@")).replace(b'"@"', value))
+    assert json.loads(reply.body).get("status", reply.status) in ("completed", 502)

@@ -274,3 +274,23 @@ def test_only_a_possible_tag_is_held_back():
 def test_a_profile_can_leave_think_tags_alone():
     [message] = final(profile("chat", think_tags=False), said("chat", "<think>a</think>"))["output"]
     assert message["content"][0]["text"] == "<think>a</think>"
+
+
+def test_state_on_the_message_returns_on_the_message():
+    state = {"extra_content": {"google": {"thought_signature": "s"}}, "reasoning_encrypted": "e"}
+    assert replayed(chat_stream(chunk(**state), ADD)).items() >= state.items()
+
+
+def test_details_from_before_and_after_a_call_return_together():
+    details = [{"type": "reasoning.encrypted", "data": data} for data in "ab"]
+    data = chat_stream(chunk(reasoning_details=details[:1]), ADD, chunk(reasoning_details=details[1:]))
+    assert replayed(data)["reasoning_details"] == details
+
+
+def test_a_long_run_of_details_that_echo_the_reasoning_returns_whole():
+    words = [f"w{number} " for number in range(30)]
+    details = [{"type": "reasoning.text", "index": at // 20, "text": word} for at, word in enumerate(words)]
+    details[12]["signature"] = "s"
+    message = replayed(chat_stream(*(chunk(reasoning=d["text"], reasoning_details=[d]) for d in details), ADD))
+    assert (message["reasoning"], kinds(message["reasoning_details"], "signature")) == ("".join(words), ["s", None])
+    assert kinds(message["reasoning_details"], "text") == ["".join(words[:20]), "".join(words[20:])]

@@ -498,3 +498,22 @@ def test_threads_can_share_a_bridge():
     texts = [f"{number} " * 99 for number in range(8)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(turn, texts)) == texts
+
+
+def test_a_whole_reply_that_hit_the_cap_inside_a_call_does_not_finish_it():
+    use = {"type": "tool_use", "id": "c1", "name": "a", "input": {"path": "half"}}
+    response = final("messages", json.dumps({"content": [use], "stop_reason": "max_tokens"}).encode())
+    assert (response["status"], kinds(response["output"], "status")) == ("incomplete", ["incomplete"])
+
+
+def test_a_final_output_that_omits_an_item_does_not_repeat_the_next():
+    thought, message = {"type": "reasoning", "summary": []}, message_item("A")
+    data = sse(*responses_events(*finished(thought, message), output=[message | {"id": "other"}]))
+    assert told("chat", "responses", data).text == "A"
+
+
+def test_a_done_marker_does_not_end_a_messages_stream_well():
+    assert (
+        final("messages", sse(*messages_events(*block(0, {"type": "text", "text": "A"}))[:-2], DONE))["status"]
+        == "failed"
+    )

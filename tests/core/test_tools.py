@@ -14,6 +14,7 @@ from .helpers import (
     begin,
     call,
     chat_stream,
+    chunk,
     final,
     function,
     kinds,
@@ -438,3 +439,8 @@ def test_a_name_in_pieces_is_announced_once_whole():
     data = sse(piece(None, "add", id="c1"), piece(None, "_all"), piece("{}"), DONE)
     events = streamed("responses", "chat", data, tools=[function(), function("add_all")])
     assert [event["item"]["name"] for event in events if "item" in event] == ["add_all", "add_all"]
+
+
+def test_a_custom_call_from_a_chat_provider_is_read():
+    data = chat_stream(chunk(tool_calls=[{"id": "c1", "type": "custom", "custom": {"name": "patch", "input": "+a"}}]))
+    assert kinds(final("chat", data, tools=[PATCH])["output"], "input") == ["+a"]
