@@ -102,7 +102,9 @@ def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(ups
         assert process.wait() == 0
     settings = tomllib.loads(codex)
     assert settings["model"] == provider.requests[0].json["model"] == model
-    assert settings["model_providers"][settings["model_provider"]]["base_url"] == url
+    ours = settings["model_providers"][settings["model_provider"]]
+    assert (ours["base_url"], ours["model_catalog_url"]) == (url, f"{url}/models")
+    assert ours["experimental_bearer_token"], "without a key, Codex does not fetch the catalogue"
     assert f"export ANTHROPIC_MODEL='{model}'" in claude
 
 

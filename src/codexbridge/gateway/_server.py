@@ -47,6 +47,8 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def _settings(url: str, config: Config) -> str:
     model, keyed = next(iter(config.relay.models), None), bool(config.client_keys)
+    # Codex fetches the catalogue only for a provider that has a key.
+    key = 'env_key = "CODEXBRIDGE_KEY"  # which holds a client key' if keyed else 'experimental_bearer_token = "unused"'
     lines = [
         f"codexbridge is serving {url}",
         "",
@@ -56,7 +58,7 @@ def _settings(url: str, config: Config) -> str:
         'model_providers.codexbridge.name = "codexbridge"',
         f'model_providers.codexbridge.base_url = "{url}/v1"',
         *([f'model_providers.codexbridge.model_catalog_url = "{url}/v1/models"'] if model else []),
-        *(['model_providers.codexbridge.env_key = "CODEXBRIDGE_KEY"  # which holds a client key'] if keyed else []),
+        f"model_providers.codexbridge.{key}",
         "",
         "# Claude Code: in the shell",
         f"export ANTHROPIC_BASE_URL={quote(url)}",
