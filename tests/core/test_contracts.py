@@ -1,5 +1,6 @@
 """Output formats: respelled where the provider enforces them, and prompted and checked where it does not."""
 
+import contextlib
 import signal
 import socket
 
@@ -23,7 +24,7 @@ from .helpers import (
     streamed,
     user,
 )
-from .samples import SCHEMA
+from .samples import SCHEMA, mutations
 
 CLOSED = SCHEMA | {"additionalProperties": False}
 NAMED = {"name": "output", "schema": CLOSED, "strict": True}
@@ -144,10 +145,10 @@ def test_an_invalid_schema_is_refused_before_the_model_is_asked(schema):
 def test_a_schema_cannot_make_us_fetch_a_url():
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/schema"
-        for keyword in "$ref", "$dynamicRef":
+        for schema in {"$ref": url}, {"anyOf": [{"$dynamicRef": url}]}, {"$ref": "#/const", "const": {"$ref": url}}:
             with refused(RequestError, code="invalid_schema"):
-                verdict({"anyOf": [{keyword: url}]}, "{}")
-        assert verdict({"$schema": url, "$id": url, "$ref": "#/absent"}, "{}") == "invalid_output_format"
+                verdict(schema, "{}")
+        assert verdict({"$schema": url, "$id": url, "$ref": "#/$defs/a", "$defs": {"a": {}}}, "{}") is None
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -189,3 +190,25 @@ def test_a_schema_cannot_make_us_hang(schema, text):
 def test_what_cannot_be_checked_in_linear_time_is_skipped_and_reported(schema):
     assert "format.unchecked" in losses(begin("responses", "deepseek", **wanting(schema)))
     assert verdict(schema, f'"{BAIT}"') is verdict(schema, f'{{"{BAIT}":1}}') is None
+
+
+def test_a_wrong_type_anywhere_in_a_strict_schema_is_refused_or_applied():
+    number = {"$anchor": "n", "multipleOf": 0.1, "enum": [1]}
+    properties = {"a": {"$ref": "#n"}, "b": {"items": {"pattern": "b"}, "uniqueItems": True}}
+    schema = {"$id": "urn:a", "$defs": {"n": number}, "properties": properties, "dependencies": {"a": ["b"]}}
+    for _, changed in mutations(schema):
+        with contextlib.suppress(RequestError):
+            assert verdict(changed, '{"a":1,"b":["b"]}') in (None, "invalid_output_format"), changed
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"oneOf": [{"patternProperties": {"^a": {"type": "null"}}}, {"required": ["a"]}]}, '{"a":1}'),
+        ({"not": {"pattern": "(?=a)"}}, '"b"'),
+        ({"items": {"enum": list(range(2000))}}, str([1] * 1000)),
+    ],
+    ids=["oneOf", "not", "a long enum"],
+)
+def test_a_guard_never_fails_a_valid_answer(schema, text):
+    assert verdict(schema, text) is None
