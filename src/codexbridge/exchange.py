@@ -132,12 +132,18 @@ class Exchange(Generic[Event]):
         With `hold_ending`, a good ending waits for `close`, so that the turn can be saved first.
         """
         if self._passes:
-            return BytePassthrough(*self._parts(), hold_ending=hold_ending, rename=self._renames())
+            return BytePassthrough(
+                *self._parts(), hold_ending=hold_ending, rename=self._renames(), refill=self.profile.codex_backend
+            )
         return ByteStream(*self._parts(), hold_ending=hold_ending)
 
     def events(self) -> Stream[list[Event]]:
         """Translate a 2xx answer as it arrives, into the client's events as typed dicts."""
-        return EventPassthrough(*self._parts(), rename=self._renames()) if self._passes else EventStream(*self._parts())
+        return (
+            EventPassthrough(*self._parts(), rename=self._renames(), refill=self.profile.codex_backend)
+            if self._passes
+            else EventStream(*self._parts())
+        )
 
     def reply(self, status: int, body: bytes | str, headers: Mapping[str, str] | None = None) -> Reply:
         """Translate a whole answer: JSON, SSE or an error. The result is SSE if the client asked for a stream."""
@@ -159,10 +165,12 @@ class Exchange(Generic[Event]):
 
     def fail(self, error: UpstreamError) -> Reply:
         """The answer for a failure that came before anything was sent to the client, such as a refused connection."""
-        spent = self._machine.usage if self._machine else None
+        earlier = self._machine
         machine, reader = self._parts()
-        machine.usage, machine.context.hooks = spent, []
+        machine.usage, machine.context.hooks = earlier.usage if earlier else None, []
         as_stream = ByteStream(machine, reader).close(error)
+        if earlier and earlier.ending and earlier.ending.error is error:
+            self._machine = earlier  # it knows more of the turn
         # Codex compacts after an overflow only if that comes as response.failed.
         if error.code == "context_length_exceeded" and self.streaming and self._context.request.protocol == "responses":
             return Reply(200, dict(SSE_HEADERS), as_stream)
@@ -184,13 +192,14 @@ class Exchange(Generic[Event]):
     def _error_reply(self, status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
         error = read_error_body(body, status if status >= 400 else 502, headers, self._context.clock())
         reply = self.fail(error)
-        given = (
-            (loads_object(body) or {}).get("error")
-            if self._passes and error.code != "context_length_exceeded"
-            else None
-        )
-        if isinstance(given, dict) and all(
-            isinstance(given.get(key), str) and given[key] for key in ("message", "type")
+        # An error that is already in the client's form keeps whatever else the provider put in it.
+        given, ours = loads_object(body) if self._passes else None, loads_object(reply.body)
+        if (
+            given
+            and ours
+            and ours.keys() <= given.keys()
+            and error.code != "context_length_exceeded"
+            and _is_usable(given["error"])
         ):
             return Reply(reply.status, reply.headers, self._context.without_key(body))
         return reply
@@ -207,6 +216,14 @@ class Exchange(Generic[Event]):
                 reader.read_whole(body)
         except Exception as fault:
             return self.fail(unreadable(fault, body))
+        if machine.ending and machine.ending.error and (machine.overruled or not machine.blocks):
+            return self.fail(machine.ending.error)
         if self._renames() and "model" in (parsed := loads_object(body) or {}):
             body = dumps({**parsed, "model": self._context.model})
-        return Reply(200, dict(JSON_HEADERS), self._context.without_key(body))
+        return Reply(200, dict(JSON_HEADERS), body)
+
+
+def _is_usable(error: object) -> bool:
+    return isinstance(error, dict) and all(
+        isinstance(error.get(key), str) and error[key] for key in ("message", "type")
+    )

@@ -15,7 +15,7 @@ from .protocols.images.multipart import read_form
 from .protocols.protocol import checked
 from .protocols.responses.backend import fit_to_codex_backend
 from .providers import Profile
-from .request.envelope import MARK, unseal
+from .request.envelope import MARK, Opener
 from .request.model import Request
 
 RequestBody = bytes | str | Mapping[str, Any]
@@ -62,7 +62,7 @@ def ready_to_pass(
 ) -> bytes | None:
     """Fit `body` to a provider of its own protocol. Returns `data`, its first encoding, if that still serves."""
     if data is None or MARK.encode() in data:
-        _unwrap(body, profile.protocol, profile.issuer, limits, log)
+        UPSTREAMS[profile.protocol].unwrap(body, Opener(profile.issuer, limits, log))
         data = None
     if profile.codex_backend:
         fit_to_codex_backend(body, log, compacting=path.endswith("/compact"))
@@ -77,18 +77,5 @@ def strip_envelopes(body: RequestBody, protocol: str) -> dict[str, Any]:
             f"A protocol is one of {', '.join(UPSTREAMS)}, not {protocol!r}.", code="bridge.client.unknown"
         )
     _, copy = read_body(body, DEFAULT_LIMITS)
-    _unwrap(copy, protocol, "", DEFAULT_LIMITS, Diagnostics())
+    UPSTREAMS[protocol].unwrap(copy, Opener("", DEFAULT_LIMITS, Diagnostics()))
     return copy
-
-
-def _unwrap(body: Json, protocol: str, issuer: str, limits: Limits, log: Diagnostics) -> None:
-    def open_envelope(envelope: str, path: str) -> Json | None:
-        try:
-            if state := unseal(envelope, issuer, limits):
-                return state
-            log.dropped("reasoning.text", path, "another provider's reasoning was left out")
-        except ValueError as reason:
-            log.dropped("reasoning.state", path, f"its state was withheld: {reason}")
-        return None
-
-    UPSTREAMS[protocol].unwrap(body, open_envelope)

@@ -11,6 +11,7 @@ from .limits import DEFAULT_LIMITS
 _LF_BLANK_LINE = re.compile(rb"\n\n")
 _ANY_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n?|\n)")
 _LINE_END = re.compile(r"\r\n?|\n")
+_RETRY = re.compile(rb" ?[0-9]{1,18}")
 _CR = ord("\r")
 
 
@@ -82,7 +83,7 @@ def fields_of(frame: bytes) -> dict[bytes, bytes]:
             name, _, value = line.partition(b":")
             if name == b"data":
                 data.append(value.removeprefix(b" "))
-            elif not (name == b"id" and b"\0" in value) and not (name == b"retry" and not value.lstrip(b" ").isdigit()):
+            elif not (name == b"id" and b"\0" in value) and (name != b"retry" or _RETRY.fullmatch(value)):
                 fields[name] = value.removeprefix(b" ")
     if data:
         fields[b"data"] = b"\n".join(data)
@@ -136,7 +137,7 @@ class SSEDecoder:
             fields = fields_of(frame)
             if b"id" in fields:
                 self._id = fields[b"id"].decode(errors="replace")
-            if b"retry" in fields and len(fields[b"retry"]) < 20:
+            if b"retry" in fields:
                 self._retry = int(fields[b"retry"])
             if b"data" in fields:
                 events.append(self._event(fields[b"data"], fields.get(b"event", b"")))

@@ -1,6 +1,7 @@
 """Reads the many shapes in which providers report an error."""
 
 import re
+import string
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from .codec import Json, dumps_text, loads
 from .errors import UpstreamError
 
 _LONGEST_MESSAGE = 4000
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
     r"|(prompt|input) (is )?too long|exceed\w* .{0,60}(context.(length|size|window|limit)|model token limit)"
@@ -44,7 +46,7 @@ def read_error_body(
     try:
         found = loads(body[max(0, body.find(b"data:", 0, 20)) :].strip().removeprefix(b"data:"))
     except ValueError:
-        found = _readable(body[:65536].decode(errors="replace"))
+        found = _readable(clipped(body[:65537].decode(errors="replace"), 65536))
     error = read_error(found or f"The upstream answered {status or 200} with an empty body.", status)
     if (wait := _wait_in_headers(headers or {}, now)) is not None:
         error.retry_after = wait
@@ -58,7 +60,7 @@ def read_error(found: Any, status: int | None = None) -> UpstreamError:
     fields: Json = found if isinstance(found, dict) else {"message": found}
     if isinstance(fields.get("error"), dict):
         fields = fields["error"]
-    message = (_message(fields) or dumps_text(found))[:_LONGEST_MESSAGE]
+    message = clipped(_message(fields) or dumps_text(found), _LONGEST_MESSAGE)
     names = [name for key in ("code", "type") if isinstance(name := fields.get(key), str) and not name.isdigit()]
     status = status or _status(fields, names)
     evidence = " ".join([*names, message])
@@ -74,6 +76,11 @@ def read_error(found: Any, status: int | None = None) -> UpstreamError:
     param = fields.get("param")
     path = param if isinstance(param, str) and " " not in param else None
     return UpstreamError(message, code=code, path=path, status=status, retry_after=_wait_in_message(message))
+
+
+def clipped(text: str, length: int) -> str:
+    """Never cuts a word, as the first half of a key would no longer be recognised and blanked."""
+    return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS) + "…"
 
 
 def _message(fields: Json) -> str:
@@ -99,7 +106,7 @@ def _readable(text: str) -> str:
         return text.strip()
     title = re.search(r"<title[^<>]*>([^<]+)", text, re.IGNORECASE)
     gist = title[1] if title else re.sub(r"<[^<>]*>", " ", text)
-    return f"The upstream sent a web page: {' '.join(gist.split())[:200]}"
+    return f"The upstream sent a web page: {clipped(' '.join(gist.split()), 200)}"
 
 
 def _status(fields: Json, names: list[str]) -> int:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..bridge import Bridge
-from ..codec import loads_object
+from ..codec import loads
+from ..errors import BridgeError
 from ..exchange import Exchange
 from ..providers import get_profile
 
@@ -33,6 +34,8 @@ def run(args: argparse.Namespace) -> int:
     with cast(BufferedReader, sys.stdin.buffer) if args.file == "-" else open(args.file, "rb") as file:
         chunks = iter(file.read1, b"")
         first = next((chunk for chunk in chunks if chunk.removeprefix(BOM_UTF8).strip()), b"")
+        if not first:
+            raise BridgeError("The input is empty.", code="bridge.input.invalid")
         if first.removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")):
             exchange = _translate_json(first + file.read(), args)
         else:
@@ -55,10 +58,11 @@ def _translate_stream(chunks: Iterator[bytes], args: argparse.Namespace) -> Exch
 
 
 def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
-    body = loads_object(data)
-    if (body is None and data.removeprefix(BOM_UTF8).lstrip()[:1] == b"{") or (
-        body and body.keys() & {"messages", "input"}
-    ):
+    try:
+        body = loads(data)
+    except ValueError as error:
+        raise BridgeError(f"The input is not valid JSON: {error}", code="bridge.input.invalid") from None
+    if isinstance(body, dict) and body.keys() & {"messages", "input"}:
         exchange = Bridge(get_profile(args.source).protocol, args.target, strict=args.strict).begin(data)
         _write(exchange.request.body + b"\n")
     else:

@@ -4,8 +4,7 @@ from typing import Literal, TypedDict
 
 from ..codec import Json
 from ..errors import RequestError, UpstreamError
-from ..request.model import OutputFormat, Tool, data_url
-from ..request.schemas import fits_openai_strict_mode
+from ..request.model import OutputFormat, data_url
 from .protocol import without_none
 
 DONE = b"data: [DONE]\n\n"
@@ -38,14 +37,8 @@ def error_body(error: RequestError | UpstreamError) -> Json:
     return {"error": {"message": error.message, "type": kind, "param": error.path, "code": error.code}}
 
 
-def is_strict(given: Tool | OutputFormat, schema: Json | None, client: str) -> bool | None:
-    """Anthropic's strict mode allows optional properties, and OpenAI's would refuse the request for them."""
-    return fits_openai_strict_mode(schema or {}) if given.strict and client == "messages" else given.strict
-
-
-def schema_fields(wanted: OutputFormat, client: str) -> Json:
-    strict = is_strict(wanted, wanted.schema, client)
-    return without_none(name=wanted.name, description=wanted.description, schema=wanted.schema, strict=strict)
+def schema_fields(wanted: OutputFormat) -> Json:
+    return without_none(name=wanted.name, description=wanted.description, schema=wanted.schema, strict=wanted.strict)
 
 
 def read_format(kind: str, described: OutputFormat, path: str) -> OutputFormat | None:

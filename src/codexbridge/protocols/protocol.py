@@ -12,13 +12,13 @@ from ..diagnostics import Diagnostics
 from ..errors import RequestError, UpstreamError
 from ..limits import Limits
 from ..providers.profile import Profile
+from ..request.envelope import Opener
 from ..request.model import Request
 from ..stream.context import Context
 from ..stream.machine import Machine
 from ..stream.roles import Reader, Writer
 
 T = TypeVar("T")
-Opener = Callable[[str, str], Json | None]  # from an envelope and its path to the state that the upstream may have
 _LOCATION = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 
 
@@ -63,9 +63,8 @@ def other_fields(body: Json, known: frozenset[str]) -> Json:
 
 
 def report_unknown_fields(objects: list[Json], known: frozenset[str], path: str, log: Diagnostics) -> None:
-    names = set().union(*objects)
-    for name in () if names <= known else sorted(names - known):
-        if any(member.get(name) for member in objects):
+    if not set().union(*objects) <= known:
+        for name in sorted({name for member in objects for name, value in member.items() if value} - known):
             log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
 
 
@@ -80,10 +79,6 @@ def without_none(**fields: Any) -> Json:
 def objects_in(value: Any) -> list[Json]:
     """The objects in what should be a list of them. A request that passes through is for the upstream to judge."""
     return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
-
-
-def report_cache_mark(profile: Profile, log: Diagnostics) -> None:
-    log.dropped("cache.unsupported", "cache_control", f"{profile.name} takes no cache marks")
 
 
 def place_in(user_location: Json | None) -> Json | None:

@@ -8,6 +8,8 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any, Literal, Self, TypeAlias
 
+import msgspec
+
 from ..codec import Json
 from ..errors import BridgeError
 from ..sse import ServerSentEvent
@@ -68,6 +70,7 @@ _PLAIN: dict[str, Json] = {
         "forces_while_thinking": False,
         "samples_while_thinking": False,
         "cache_control": True,
+        "opens_with_user": True,
     },
 }
 _PLAIN_FOR_ALL: Json = {
@@ -76,6 +79,7 @@ _PLAIN_FOR_ALL: Json = {
     "forces_while_thinking": True,
     "samples_while_thinking": True,
     "cache_control": False,
+    "opens_with_user": False,
 }
 
 
@@ -102,6 +106,7 @@ class Profile:
     efforts: Mapping[str, Mapping[str, Any]] = _UNSET
     thinks_by_default: bool = False
     forces_while_thinking: bool = _UNSET
+    thinks_with_tools: bool = True
     samples_while_thinking: bool = _UNSET
     reasoning_field: Literal["as_received", "reasoning_content", "reasoning", "content"] | None = "as_received"
     requires_reasoning: bool = False
@@ -109,6 +114,7 @@ class Profile:
 
     notice_role: Literal["user", "system", "developer"] = _UNSET
     alternates: bool = False
+    opens_with_user: bool = _UNSET
     prefill: bool = True
     call_id_pattern: str = _UNSET
     images: Literal["all", "inline", "none"] = "all"
@@ -139,6 +145,17 @@ class Profile:
         for name, value in (_PLAIN_FOR_ALL | _PLAIN[self.protocol]).items():
             if getattr(self, name) is _UNSET:
                 object.__setattr__(self, name, value)
+        for name in ("reasoning_field", "notice_role", "images", "web_search"):
+            try:
+                msgspec.convert(getattr(self, name), self.__dataclass_fields__[name].type)
+            except msgspec.ValidationError as error:
+                raise BridgeError(f"{name}: {error}", code="bridge.profile.invalid", path=name) from None
+        try:
+            _ = self.legal_call_id, self._variants  # a mistake should show now, and not on some request
+        except re.error as error:
+            raise BridgeError(
+                f"call_id_pattern: {error}", code="bridge.profile.invalid", path="call_id_pattern"
+            ) from None
 
     def derive(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

@@ -9,13 +9,12 @@ from ..providers.profile import Profile
 from ..stream.ending import TerminalHook
 from .compaction import ask_for_summary, check_summary
 from .contract import plan_format
-from .envelope import is_envelope, unseal
+from .envelope import Opener, is_envelope
 from .history import HistoryRepair
 from .identity import ToolIdentityMap
 from .model import Call, File, Image, Message, Native, Part, Reasoning, Request, Result, Text, Turn
+from .options import kept_cache_mark
 from .tools import plan_tools
-
-_GO_ON = "Continue."
 
 
 class Plan(Struct):
@@ -45,18 +44,19 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
     for item in request.items:
         if type(item) is Message or type(item) is Result:
             for part in item.parts:
-                if type(part) is not Text:
+                if type(part) is not Text or part.cache:
                     item.parts = [_fit_part(part, item, request, profile, log) for part in item.parts]
                     break
+            if type(item) is Result and item.cache:
+                item.cache = kept_cache_mark(item.cache, profile, log)
         elif type(item) is Call:
             called = item.name, item.kind, item.namespace
             item.name = names.get(called) or names.setdefault(called, tools.provider_name(*called))
+            if item.cache:
+                item.cache = kept_cache_mark(item.cache, profile, log)
         elif type(item) is Reasoning:
             if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
-                try:
-                    item.state = unseal(item.sealed, profile.issuer, limits)
-                except ValueError as reason:
-                    log.dropped("reasoning.state", request.path(item.at), f"its state was withheld: {reason}")
+                item.state = Opener(profile.issuer, limits, log).open(item.sealed, request.path(item.at))
                 item.sealed = None
         elif type(item) is Native and (request.protocol != profile.protocol or profile.repair):
             log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
@@ -67,6 +67,7 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
 
 def _fit_part(part: Part, owner: Message | Result, request: Request, profile: Profile, log: Diagnostics) -> Part:
     """The part, or a note in its place. A refusal would repeat on every turn, as the part stays in the history."""
+    part.cache = kept_cache_mark(part.cache, profile, log)
     if type(part) is Image:
         inline = part.url.startswith("data:")
         if profile.images == "all" or (profile.images == "inline" and inline):
@@ -97,9 +98,16 @@ def _give_the_model_a_turn(request: Request, profile: Profile, log: Diagnostics)
     history = request.history
     if not history:
         raise RequestError("there is nothing to answer.", path=request.items_path)
-    last = history[-1]
+    start = int(type(first := history[0]) is Message and first.role == "system")
+    spoken = next((entry for entry in history[start:] if _has_words(entry)), None)
+    if spoken is None or (profile.opens_with_user and type(spoken) is Turn):
+        log.repaired("history.no_prompt", request.items_path, "a user message was added to open the conversation")
+        history.insert(start, Message("user", [Text("Begin.")]))
     # Codex's retries can end on the model's own words, which some providers refuse.
-    ends_on_model = type(last) is Turn and not last.calls and not profile.prefill
-    if ends_on_model or (len(history) == 1 and type(last) is Message and last.role == "system"):
+    if type(last := history[-1]) is Turn and not last.calls and not profile.prefill and _has_words(last):
         log.repaired("history.no_prompt", request.items_path, "a user message was added for the model to answer")
-        history.append(Message("user", [Text(_GO_ON)]))
+        history.append(Message("user", [Text("Continue.")]))
+
+
+def _has_words(entry: Message | Turn) -> bool:
+    return isinstance(entry, Message) or any(type(item) is not Reasoning for item in entry.items)

@@ -1,25 +1,27 @@
 """Output contracts: a JSON format that the provider cannot enforce is asked for in words, and checked here."""
 
+from msgspec.structs import replace
+
 from ..codec import dumps_text, loads
 from ..diagnostics import Diagnostics
 from ..providers.profile import Profile
 from ..stream.ending import Ending, TerminalHook
-from .model import Message, OutputFormat, Request, Text
+from .model import Message, OutputFormat, Request, Text, Turn
+from .schemas import can_be_strict
 
 
 def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: Diagnostics) -> TerminalHook | None:
     """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
-    if ("json_object" if wanted.schema is None else "json_schema") in profile.formats:
-        return None
     path = request.option_paths.get("format", "format")
-    log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
-    request.format = OutputFormat(None) if "json_object" in profile.formats else None
-    # In the opening system message it stays put from turn to turn, which keeps the prompt cache.
-    first = request.history[0]
-    if type(first) is Message and first.role == "system":
-        first.parts.append(Text(_instruction(wanted)))
+    if ("json_object" if wanted.schema is None else "json_schema") not in profile.formats:
+        log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
+        request.format = OutputFormat(None) if "json_object" in profile.formats else None
+        _add_instruction(request.history, _instruction(wanted))
+    elif profile.protocol == "messages" or can_be_strict(wanted.schema or {}, request.protocol, profile.protocol):
+        return None
     else:
-        request.history.insert(0, Message("system", [Text(_instruction(wanted))]))
+        log.degraded("format.prompted", path, f"{profile.name} cannot enforce this schema, so it is only a guide")
+        request.format = replace(wanted, strict=False)
     if not wanted.strict or wanted.schema is None:
         return None
 
@@ -39,6 +41,14 @@ def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: D
         return ending.fail(f"The model's output breaks the requested schema: {fault}", code="invalid_output_format")
 
     return check
+
+
+def _add_instruction(history: list[Message | Turn], text: str) -> None:
+    """In the opening system message it stays put from turn to turn, which keeps the prompt cache."""
+    if type(first := history[0]) is Message and first.role == "system":
+        first.parts.append(Text(text))
+    else:
+        history.insert(0, Message("system", [Text(text)]))
 
 
 def _instruction(wanted: OutputFormat) -> str:

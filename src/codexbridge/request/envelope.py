@@ -8,7 +8,10 @@ import re
 import secrets
 from base64 import b64decode, urlsafe_b64encode
 
+from msgspec import Struct
+
 from ..codec import Json, dumps, loads_object
+from ..diagnostics import Diagnostics
 from ..limits import Limits
 
 MARK = "cxb"  # in every envelope and id of ours, so that a request without it needs no search
@@ -55,3 +58,24 @@ def unseal(envelope: str, issuer: str, limits: Limits) -> Json | None:
     if state is None:
         raise ValueError("it is damaged")
     return state
+
+
+class Opener(Struct):
+    """Opens envelopes on behalf of one upstream, and reports those whose state it cannot have."""
+
+    issuer: str
+    limits: Limits
+    log: Diagnostics
+
+    def open(self, envelope: str, path: str) -> Json | None:
+        try:
+            return unseal(envelope, self.issuer, self.limits)
+        except ValueError as reason:
+            self.log.dropped("reasoning.state", path, f"its state was withheld: {reason}")
+            return None
+
+    def open_or_drop(self, envelope: str, path: str) -> Json | None:
+        """For a provider that takes back no reasoning without its own state."""
+        if envelope.endswith("."):
+            self.log.dropped("reasoning.text", path, "unsigned reasoning was left out")
+        return self.open(envelope, path)

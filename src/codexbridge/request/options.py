@@ -83,6 +83,13 @@ def write_options(body: Json, request: Request, profile: Profile, log: Diagnosti
         merge(body, _effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
 
 
+def kept_cache_mark(mark: Json | None, profile: Profile, log: Diagnostics) -> Json | None:
+    if mark and not profile.cache_control:
+        log.dropped("cache.unsupported", "cache_control", f"{profile.name} takes no cache marks")
+        return None
+    return mark
+
+
 def merge(body: Json, fields: Mapping[str, Any]) -> None:
     """Add `fields` at any depth. None removes a field."""
     for key, value in fields.items():
@@ -93,7 +100,7 @@ def merge(body: Json, fields: Mapping[str, Any]) -> None:
         elif value is None:
             body.pop(key, None)
         else:
-            body[key] = value
+            body[key] = list(value) if isinstance(value, list) else value
 
 
 def _effort_fields(effort: str, path: str, profile: Profile, log: Diagnostics) -> Mapping[str, Any]:

@@ -26,9 +26,13 @@ def without_root_union(schema: Json) -> Json:
         return schema
     variants: dict[str, list[Any]] = {name: [own] for name, own in _as(dict, schema.get("properties")).items()}
     required = list(_as(list, schema.get("required")))
+    followed: set[str] = set()
     for combiner in _COMBINERS:
         for branch in _as(list, schema.get(combiner)):
-            branch = _resolved(_as(dict, branch), schema)
+            branch = _as(dict, branch)
+            if (reference := _as(str, branch.get("$ref"))) not in followed:  # each definition is pooled once
+                followed.add(reference)
+                branch = _resolved(branch, schema)
             for name, variant in _as(dict, branch.get("properties")).items():
                 variants.setdefault(name, []).append(variant)
             if combiner == "allOf":
@@ -64,18 +68,23 @@ def with_closed_objects(schema: Json) -> Json:
     return dict(_rewritten(schema, closed))
 
 
-def fits_openai_strict_mode(schema: Json) -> bool:
-    """OpenAI's strict mode needs every object closed and every property required; Anthropic's does not."""
-    return all(
+def can_be_strict(schema: Json, client: str, upstream: str) -> bool:
+    """Each vendor's strict mode refuses schemas that the other's takes, and one such tool fails the whole request.
+
+    OpenAI's needs every object closed and every property required. Anthropic's bars keywords such as `minimum`, and
+    caps the number of strict tools.
+    """
+    if (client == "messages") == (upstream == "messages"):
+        return True
+    return client == "messages" and all(
         node.get("additionalProperties") is False
         and _as(dict, node["properties"]).keys() <= set(map(str, _as(list, node.get("required"))))
-        for node in objects_in(schema)
+        for node in _objects_in(schema)
         if "properties" in node and node.get("type") == "object"
     )
 
 
-def objects_in(value: Any) -> Iterator[Json]:
-    """Every JSON object at any depth, since a `$ref` can make a schema of any of them."""
+def _objects_in(value: Any) -> Iterator[Json]:
     stack = [value]
     while stack:
         node = stack.pop()

@@ -6,7 +6,8 @@ from ..errors import RequestError
 from ..providers.profile import Profile
 from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
-from .schemas import has_root_union, with_bare_refs, with_object_root
+from .options import kept_cache_mark
+from .schemas import can_be_strict, has_root_union, with_bare_refs, with_object_root
 
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
@@ -62,7 +63,7 @@ def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIden
     for tool in request.tools:
         name = identities.add(tool.name, tool.kind, tool.namespace)
         if name not in planned:
-            planned[name] = _as_function(tool, name, profile, log)
+            planned[name] = _as_function(tool, name, request.protocol, profile, log)
     request.tools = list(planned.values())
     if request.web_search or request.hosted_tools:
         _plan_hosted_tools(request, profile, log)
@@ -71,13 +72,16 @@ def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIden
     if not (request.tools or request.hosted_tools or request.web_search):
         request.tool_choice = None
         request.options.pop("parallel_tool_calls", None)
+    if request.tools and not profile.thinks_with_tools and request.effort != "none":
+        log.degraded("reasoning.off", "tools", f"{profile.name} takes no tools while this model thinks")
+        request.effort = "none"
     if profile.max_tools is not None and len(request.tools) > profile.max_tools:
         message = f"{len(request.tools)} tools are declared, and {profile.name} takes at most {profile.max_tools}."
         raise RequestError(message, code="too_many_tools", path="tools")
     return identities
 
 
-def _as_function(tool: Tool, name: str, profile: Profile, log: Diagnostics) -> Tool:
+def _as_function(tool: Tool, name: str, client: str, profile: Profile, log: Diagnostics) -> Tool:
     description, parameters = tool.description, tool.parameters
     if tool.kind != "function":
         advice, stand_in = _STAND_INS[tool.kind]
@@ -90,13 +94,12 @@ def _as_function(tool: Tool, name: str, profile: Profile, log: Diagnostics) -> T
     parameters = with_object_root(parameters)
     if (profile.bare_refs or profile.protocol == "messages") and has_root_union(parameters):
         log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
-    return Tool(
-        name,
-        description,
-        with_bare_refs(parameters) if profile.bare_refs else parameters,
-        tool.strict,
-        cache=tool.cache,
-    )
+    strict = tool.strict and can_be_strict(parameters, client, profile.protocol)
+    if tool.strict and not strict:
+        log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
+    if profile.bare_refs:
+        parameters = with_bare_refs(parameters)
+    return Tool(name, description, parameters, strict, cache=kept_cache_mark(tool.cache, profile, log))
 
 
 def _plan_hosted_tools(request: Request, profile: Profile, log: Diagnostics) -> None:

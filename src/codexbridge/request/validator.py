@@ -9,15 +9,17 @@ from pydantic_core import SchemaError as PatternError
 from pydantic_core import SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from ..codec import Json, dumps, loads
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
-from .schemas import objects_in
 
 # Nested alternatives can take exponential time, so a check gets a number of keyword evaluations and no more.
 _BASE_STEPS = 20_000
 _STEPS_PER_BYTE = 10
+# jsonschema evaluates these with `re`, or by walks of its own that we cannot count.
+_UNBOUNDED = ("patternProperties", "unevaluatedProperties", "unevaluatedItems")
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
 
@@ -28,37 +30,63 @@ class _TooCostly(Exception):
 def compile_schema(given: Json, path: str, log: Diagnostics) -> Callable[[Any], str | None]:
     """A function that tells the first way in which a value breaks the schema."""
     schema = loads(dumps(given))
-    patterns: dict[str, SchemaValidator] = {}
-    for node in objects_in(schema):
-        if isinstance(node.get("$schema"), str):
-            del node["$schema"]  # it would switch to a validator class that lacks our guards
-        if any(isinstance(ref := node.get(key), str) and ref[:1] != "#" for key in ("$ref", "$dynamicRef")):
-            raise RequestError("a $ref must point inside the schema.", code="invalid_schema", path=path)
-        if "patternProperties" in node:  # jsonschema matches these with `re`, in places that we cannot replace
-            log.degraded("format.unchecked", path, "patternProperties and what depends on them are not checked")
-            for key in ("patternProperties", "additionalProperties", "unevaluatedProperties"):
-                node.pop(key, None)
-        if isinstance(pattern := node.get("pattern"), str):
-            try:
-                patterns[pattern] = SchemaValidator(core_schema.str_schema(pattern=pattern))
-            except PatternError:
-                log.degraded("format.unchecked", path, "a pattern that cannot be matched in linear time is not checked")
     try:
         Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except (SchemaError, RecursionError) as error:
         reason = error.message[:200] if isinstance(error, SchemaError) else "it is nested too deeply"
         raise RequestError(f"this is not a valid JSON Schema: {reason}", code="invalid_schema", path=path) from None
+    nodes = [schema]
+    patterns: dict[str, SchemaValidator] = {}
+    for node in nodes:
+        if not _make_safe(node, patterns):
+            log.degraded("format.unchecked", path, "a part of the schema cannot be checked in linear time")
+        nodes += [inner for inner in DRAFT202012.subresources_of(node) if isinstance(inner, dict)]
+    _require_inner_references(schema, nodes, path)
     return lambda value: _first_fault(schema, patterns, value)
 
 
+def _make_safe(node: Json, patterns: dict[str, SchemaValidator]) -> bool:
+    """Remove what escapes our guards, and compile the pattern. Returns whether all can still be checked."""
+    node.pop("$schema", None)  # it would switch to a validator class that lacks the guards
+    node.pop("$id", None)
+    unbounded = [keyword for keyword in _UNBOUNDED if node.pop(keyword, None) is not None]
+    if "patternProperties" in unbounded:
+        node.pop("additionalProperties", None)
+    try:
+        if "pattern" in node:
+            patterns[node["pattern"]] = SchemaValidator(core_schema.str_schema(pattern=node["pattern"]))
+    except PatternError:
+        return False
+    return not unbounded
+
+
+def _require_inner_references(schema: Json, nodes: list[Json], path: str) -> None:
+    resolver = Registry().with_resource("", DRAFT202012.create_resource(schema)).crawl().resolver()
+    made_safe = set(map(id, nodes))
+    for reference in {node[key] for node in nodes for key in ("$ref", "$dynamicRef") if key in node}:
+        try:
+            target = resolver.lookup(reference).contents
+        except (Unresolvable, ValueError, TypeError):
+            target = None
+        if not isinstance(target, bool) and id(target) not in made_safe:
+            raise RequestError("a $ref must point to a subschema of the schema.", code="invalid_schema", path=path)
+
+
 def _first_fault(schema: Json, patterns: dict[str, SchemaValidator], value: Any) -> str | None:
-    steps = iter(range(_BASE_STEPS + _STEPS_PER_BYTE * len(dumps(value))))
+    steps = _BASE_STEPS + _STEPS_PER_BYTE * len(dumps(value))
+
+    def spend(cost: int) -> None:
+        nonlocal steps
+        steps -= cost
+        if steps < 0:
+            raise _TooCostly
 
     def counted(keyword: _Keyword) -> _Keyword:
         def run(validator: Any, argument: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-            if next(steps, None) is None:
-                raise _TooCostly
-            return keyword(validator, argument, instance, node)
+            spend(1 + (len(argument) // 32 if isinstance(argument, list | dict) else 0))
+            for error in keyword(validator, argument, instance, node) or ():
+                spend(len(error.message) // 256)  # a message quotes the whole instance
+                yield error
 
         return run
 
@@ -72,8 +100,6 @@ def _first_fault(schema: Json, patterns: dict[str, SchemaValidator], value: Any)
         fault = next(guarded(schema, registry=Registry()).iter_errors(value), None)
     except (_TooCostly, RecursionError):
         return "the schema is too costly to check"
-    except Unresolvable as error:
-        return f"the schema's reference {error.ref!r} leads nowhere"
     return None if fault is None else f"{fault.json_path}: {fault.message[:300]}"
 
 

@@ -40,6 +40,8 @@ class Context(Struct):
         return data.replace(self.api_key.encode(), b"[redacted]") if len(self.api_key) >= _SHORTEST_KEY else data
 
     def redacted(self, error: UpstreamError) -> UpstreamError:
-        error.message = self.without_key(error.message.encode(errors="replace")).decode()
+        for field in ("message", "code", "path"):
+            if text := getattr(error, field):
+                setattr(error, field, self.without_key(text.encode(errors="replace")).decode())
         error.args = (error.message,)
         return error

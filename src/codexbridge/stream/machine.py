@@ -36,6 +36,7 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.FAILED: {},
 }
 _IDLE, _COMPLETED = Phase.IDLE, Phase.COMPLETED  # looking up an enum member is slow
+_LONGEST_NAME = 4096
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
 
@@ -52,6 +53,7 @@ class Machine:
         self.usage: Usage | None = None
         self.deferred_reason: str | None = None
         self.ending: Ending | None = None
+        self.overruled = False  # the failure is ours, and not what the upstream said
         self.first_output_at: float | None = None
         self.ended_at: float | None = None
         self._queue: deque[Block] = deque()
@@ -106,7 +108,7 @@ class Machine:
             call.given_id = id
         if call.tool is None:
             if name and name != call.name:
-                call.name = call.name + name if name_may_grow else name
+                call.name = call.name + name if name_may_grow and len(call.name) < _LONGEST_NAME else name
             tools = self.context.tools
             if call.name and (not name_may_grow or arguments or (tools and tools.is_whole_name(call.name))):
                 self._identify(call)
@@ -197,6 +199,7 @@ class Machine:
     def retract(self, error: UpstreamError) -> None:
         """Turn an ending that the client has not been told into a failure."""
         if self.ending is not None and self.ending.error is None:
+            self.overruled = True
             self.phase, self.ending = (
                 Phase.FAILED,
                 replace(self.ending, reason="error", error=self.context.redacted(error)),
@@ -313,8 +316,15 @@ class Machine:
             self.open.phase = "final_answer" if self._with_calls("stop") == "stop" else "commentary"
 
     def _conclude(self, ending: Ending) -> None:
-        while self.context.hooks:  # popped, so that one that raises is not run again on the failure it causes
-            ending = self.context.hooks.pop(0)(ending) or ending
+        verdict = ending
+        for hook in self.context.hooks:
+            try:
+                ending = hook(ending) or ending
+            except Exception as fault:  # the client still needs an ending
+                error = UpstreamError(f"A terminal hook raised {type(fault).__name__}.", code="hook_failed", status=500)
+                error.__cause__ = fault
+                ending = replace(ending, reason="error", error=error)
+        self.overruled = ending.error is not verdict.error
         if ending.error is not None:
             self.context.redacted(ending.error)
         elif self.open is not None and type(self.open) is not CallBlock:

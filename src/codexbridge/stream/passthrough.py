@@ -5,8 +5,7 @@ from typing import Any
 
 from ..codec import Json, dumps, loads_object
 from ..diagnostics import Diagnostics
-from ..errors import UpstreamError
-from ..sse import Framer, fields_of
+from ..sse import Framer, escape_separators, fields_of
 from .lane import Lane
 from .machine import Machine
 from .roles import Reader, Writer
@@ -18,9 +17,12 @@ _MODEL = re.compile(rb'("model": ?)"[^"\\]*(?:\\.[^"\\]*)*"')
 class Passthrough(Stream[Out]):
     """Writes only where the upstream did not: keepalives, an ending after a cut, a stream for a JSON body."""
 
-    def __init__(self, machine: Machine, reader: Reader, *, hold_ending: bool = False, rename: bool = False) -> None:
+    def __init__(
+        self, machine: Machine, reader: Reader, *, hold_ending: bool = False, rename: bool = False, refill: bool = False
+    ) -> None:
         super().__init__(machine, reader, hold_ending=hold_ending)
-        self._model = dumps(machine.context.model) if rename else None
+        self._model = machine.context.model if rename else None
+        self._refills = refill  # the ChatGPT backend leaves the final output empty, and SDKs read only that
         self._log = machine.context.log
         # Nothing is lost on this path, whatever the watching reader cannot place.
         machine.writer, machine.context.log = Writer(machine.context), Diagnostics()
@@ -37,7 +39,10 @@ class Passthrough(Stream[Out]):
         return self._flush()
 
     def body(self) -> Json:
-        return super().body() if self._own_ending is None else self._reader.whole_body() or {}
+        if self._own_ending is None:
+            return super().body()
+        body = self._reader.whole_body()
+        return body if self._model is None else body | {"model": self._model}
 
     def _read_to_end(self, body: bytearray | None) -> None:
         if self._is_whole:
@@ -46,23 +51,22 @@ class Passthrough(Stream[Out]):
         if not self._is_whole and self.ending is not None and self.ending.error is None:
             self._own_ending = [self._reader.omitted_frame]
 
-    def _retract(self, error: UpstreamError) -> None:
-        self._own_ending = None
-        super()._retract(error)
-
     def _repeat(self, lane: Lane, fragment: bytes, frame: bytes) -> Out:
         lane.block.content += fragment
         self._last = frame
-        return self._deliver(frame if self._model is None else self._renamed(frame, self._model))
+        if self._model is not None:  # a frame that holds only a fragment has no other key of that name
+            frame = _MODEL.sub(lambda found: found[1] + dumps(self._model), frame, count=1)
+        return self._deliver(frame)
 
     def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
         if not terminated:
             frame = frame.rstrip(b"\r\n") + b"\n\n"
-        if self._model is not None:
-            frame = self._renamed(frame, self._model)
-        if b'"error"' in frame:
+        ending = self._machine.ending
+        if (self._model is not None and b'"model"' in data) or (self._refills and ending):
+            frame = self._edited(frame, data)
+        if self._reader.error or (ending and ending.error):
             frame = self._machine.context.without_key(frame)
-        if self._machine.ending is not None:
+        if ending is not None:
             self._own_ending = [frame]
             return self._flush()
         if data:
@@ -71,10 +75,12 @@ class Passthrough(Stream[Out]):
 
     def _after_ending(self, frame: bytes, terminated: bool) -> Out:
         if self._own_ending is not None and (terminated or frame.rstrip().endswith(b"[DONE]")):
-            self._own_ending.append(frame)
+            self._own_ending.append(self._machine.context.without_key(frame))
         return self._flush()
 
     def _flush(self) -> Out:
+        if self._machine.overruled:
+            self._own_ending = None
         if self._own_ending is None:
             if self.ending is not None and not self._announced and self._writer is not self._machine.writer:
                 self._resume() if self._first else self._writer.start()
@@ -84,15 +90,23 @@ class Passthrough(Stream[Out]):
         frames, self._own_ending = self._own_ending, []
         return self._deliver(b"".join(frames))
 
+    def _edited(self, frame: bytes, data: bytes) -> bytes:
+        given = loads_object(data) or {}
+        event = dict(given)
+        holder = next((key for key in ("response", "message") if isinstance(event.get(key), dict)), None)
+        if holder == "response" and self._refills and self.ending and not event[holder].get("output"):
+            event[holder] = self._reader.whole_body()
+        if self._model is not None and holder is not None:
+            event[holder] = event[holder] | {"model": self._model}
+        elif self._model is not None and "model" in event:
+            event["model"] = self._model
+        return frame if event == given else frame.replace(data, escape_separators(dumps(event)))
+
     def _resume(self) -> None:
         self._writer.resume(_event_in(self._first) or {}, _event_in(self._last) or {})
 
     def _deliver(self, frames: bytes) -> Out:
         raise NotImplementedError
-
-    @staticmethod
-    def _renamed(frame: bytes, model: bytes) -> bytes:
-        return _MODEL.sub(lambda found: found[1] + model, frame, count=1)
 
 
 class BytePassthrough(Passthrough[bytes]):

@@ -22,6 +22,7 @@ class Reader:
     """Tells the machine what an upstream's bytes say. It raises where they are unreadable."""
 
     copies = 1  # how many times the event last read spelled the fragment that `read` returned
+    error: UpstreamError | None = None  # one that the upstream has sent ahead of its ending
     omitted_frame = b""  # what clients wait for, where `end` accepts a stream without it
 
     def __init__(self, machine: "Machine") -> None:
@@ -47,9 +48,9 @@ class Reader:
         self.machine.ensure_started()
         self.machine.fail(error)
 
-    def whole_body(self) -> Json | None:
+    def whole_body(self) -> Json:
         """The upstream's own unstreamed form of what was read, where the protocol's stream holds one."""
-        return None
+        return {}
 
 
 class Writer:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from ..codec import Json
 from ..errors import BridgeError, UpstreamError
 from ..sse import Framer, escape_separators, fields_of, lone_event, too_large
-from ..upstream_errors import read_error_body
+from ..upstream_errors import clipped, read_error_body
 from .blocks import CallBlock
 from .ending import Ending
 from .lane import Lane, learn
@@ -87,7 +87,8 @@ class Stream(Generic[Out]):
                     self._read_to_end(body)
             except Exception as fault:
                 self._fail(unreadable(fault, bytes(body or b"")))
-            self._fail(_broken(error or "The upstream's reply broke off before its end."))
+            cause = "holds no event of its protocol" if self._machine.phase == "idle" else "broke off before its end"
+            self._fail(_broken(error or f"The upstream's reply {cause}."))
         return self._join([*outputs, self._flush()])
 
     def close(self, error: BaseException | str | None = None) -> Out:
@@ -97,7 +98,7 @@ class Stream(Generic[Out]):
             return out
         self._holds_ending = False
         if error is not None and not self._announced:
-            self._retract(_broken(error))
+            self._machine.retract(_broken(error))
         return self._join([out, self._flush()])
 
     def body(self) -> Json:
@@ -146,7 +147,8 @@ class Stream(Generic[Out]):
             data, event = lone or _event_in(frame)
             text = self._reader.read(data, event) if data else None
         except Exception as fault:
-            self._fail(unreadable(fault, data) if terminated else _broken("The upstream's reply broke off mid-event."))
+            is_cut = not terminated and not isinstance(fault, UpstreamError)
+            self._fail(_broken("The upstream's reply broke off mid-event.") if is_cut else unreadable(fault, data))
             return self._flush()
         if text is None:
             self._plain_frames_due = self._patience
@@ -184,9 +186,6 @@ class Stream(Generic[Out]):
         if self._machine.ending is None:
             self._machine.ensure_started()
             self._machine.fail(error)
-
-    def _retract(self, error: UpstreamError) -> None:
-        self._machine.retract(error)
 
     def _due_ending(self) -> Ending | None:
         """The ending, at the one moment at which the client is to be told it."""
@@ -265,7 +264,7 @@ def unreadable(fault: Exception, data: bytes) -> UpstreamError:
     if data.lstrip(_BLANK).startswith((b"<", b"[{", b"[\n", b'{"error"')):
         return read_error_body(data)
     error = UpstreamError(
-        f"The upstream's reply is unreadable: {type(fault).__name__}: {fault}"[:500], code="invalid_reply"
+        clipped(f"The upstream's reply is unreadable: {type(fault).__name__}: {fault}", 500), code="invalid_reply"
     )
     error.__cause__ = fault
     return error

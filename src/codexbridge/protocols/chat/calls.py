@@ -35,9 +35,9 @@ class CallSorter:
             else machine.calls[number]
         )
         if call is not None and (name or piece.id):
-            restarts = bool(name and arguments and arguments[0] == "{") and call.has_whole_arguments(
-                machine.context.limits.depth
-            )
+            restarts = bool(
+                name and arguments and arguments[0] == "{" and call.content[-16:].rstrip().endswith(b"}")
+            ) and call.has_whole_arguments(machine.context.limits.depth)
             if restarts and piece.id and piece.id == call.given_id and arguments == call.text:
                 return None  # the whole call again
             if restarts or _names_another(call, piece.id, name):

@@ -63,9 +63,11 @@ class ChatReader(Reader):
         if machine.first_output_at is None:
             machine.ensure_started(chunk.model)
         plain = not (chunk.usage or chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
-        if not plain and (error := self._read_envelope(chunk, data)):
-            machine.fail(error)
-            return None
+        if not plain:
+            self._read_envelope(chunk, data)
+            if chunk.error:
+                machine.fail(read_error_body(data))
+                return None
         if chunk.search_results or chunk.web_search or chunk.citations:
             urls = [wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
             self._note_sources(chunk.search_results or chunk.web_search or urls)
@@ -75,8 +77,7 @@ class ChatReader(Reader):
             if choice.index:
                 machine.context.log.dropped("output.choices", "choices", "only the first choice is translated")
             elif choice.error:
-                machine.fail(read_error({"error": choice.error}))
-                return None
+                raise read_error({"error": choice.error})
             else:
                 if choice.delta and not (whole and choice.message):
                     fragment = self._read_delta(choice.delta, whole)
@@ -86,14 +87,14 @@ class ChatReader(Reader):
                     self._read_finish(choice)
         return fragment if plain and len(choices) == 1 else None
 
-    def _read_envelope(self, chunk: wire.Chunk, data: bytes) -> UpstreamError | None:
+    def _read_envelope(self, chunk: wire.Chunk, data: bytes) -> None:
+        """Raises the errors that are not under `error`. A Chat client's SDK would not notice those if forwarded."""
         groq = chunk.x_groq or _NO_GROQ
         self._read_usage(chunk.usage or groq.usage)
-        if chunk.error or (chunk.message and not chunk.choices):
-            return read_error_body(data)
+        if chunk.message and not chunk.choices and not chunk.error:
+            raise read_error_body(data)
         if groq.error or (chunk.base_resp and chunk.base_resp.get("status_code")):
-            return read_error(groq.error or chunk.base_resp)
-        return None
+            raise read_error(groq.error or chunk.base_resp)
 
     def _read_usage(self, given: wire.Usage | None) -> None:
         if given and (usage := read_usage(given)):

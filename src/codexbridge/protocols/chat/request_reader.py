@@ -26,6 +26,7 @@ from ...request.model import (
 from ..openai import as_data_url, read_choice_mode, read_format
 from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
 from . import wire
+from .state import CALL_EXTRAS
 
 _REQUEST_FIELDS = known_fields(wire.Request)
 _MESSAGE_FIELDS = known_fields(wire.Message, "annotations")
@@ -85,7 +86,7 @@ def _read_message(message: wire.Message, at: int, request: Request, log: Diagnos
             raise missing(f"messages[{at}]", "tool_call_id")
         request.items.append(Result(message.tool_call_id, parts, at))
     elif role == "assistant":
-        request.items += _turn(message, parts, at)
+        request.items += _turn(message, request.body["messages"][at], parts, at)
     elif role == "function":
         request.items.append(Result(message.name or "", parts, at))
     elif role in _ROLES:
@@ -110,7 +111,7 @@ def _part(part: wire.Part, raw: Json, path: str) -> Part:
     return File(part.document_url, cache=cache) if part.document_url else Native(raw)
 
 
-def _turn(message: wire.Message, parts: list[Part], at: int) -> list[Item]:
+def _turn(message: wire.Message, raw: Json, parts: list[Part], at: int) -> list[Item]:
     if message.refusal:
         parts.append(Text(message.refusal))
     calls: list[Item] = [_call(call, at, n) for n, call in enumerate(message.tool_calls or ())]
@@ -119,24 +120,37 @@ def _turn(message: wire.Message, parts: list[Part], at: int) -> list[Item]:
     thought = message.reasoning_content or message.reasoning
     if type(message.content) is list:
         thought = thought or "".join(map(wire.thinking_in, message.content))
-    if not message.reasoning_details:
-        return (
-            [Reasoning(thought, None, at), Message("assistant", parts, at), *calls]
-            if thought
-            else [Message("assistant", parts, at), *calls]
-        )
-    thought = thought or "".join(detail.text or detail.summary or "" for detail in message.reasoning_details)
-    items: list[Item] = [Reasoning(thought, None, at)] if thought else []
-    # Put each piece of state back where it stood. Anthropic refuses a turn whose thinking has moved.
+    details = message.reasoning_details or ()
+    if details and not thought:
+        thought = "".join([detail.text or detail.summary or "" for detail in details])
+    ours = [detail for detail in details if is_envelope(detail.data)] if details else ()
+    items: list[Item] = [Reasoning(thought, None, at)] if thought and not ours else []
+    if (details or calls) and (state := _vendor_state(message, raw)):
+        items.append(Reasoning("", "foreign", at, state))
+    if not ours:
+        return [*items, Message("assistant", parts, at), *calls]
+    # Put each piece of our state back where it stood. Anthropic refuses a turn whose thinking has moved.
     text = parts[0].text if len(parts) == 1 and type(parts[0]) is Text else ""
     said = called = 0
-    for detail in message.reasoning_details:
-        if detail.data:
-            until, calls_until = max(said, detail.after_text), max(called, detail.after_calls)
-            items += [Message("assistant", [Text(text[said:until])], at), *calls[called:calls_until]]
-            items.append(Reasoning("", detail.data if is_envelope(detail.data) else "foreign", at))
-            said, called = until, calls_until
+    for detail in ours:
+        until, calls_until = max(said, detail.after_text), max(called, detail.after_calls)
+        items += [Message("assistant", [Text(text[said:until])], at), *calls[called:calls_until]]
+        items.append(Reasoning(thought or "", detail.data, at))
+        said, called, thought = until, calls_until, None
     return [*items, Message("assistant", [Text(text[said:], parts[0].cache)] if text else parts, at), *calls[called:]]
+
+
+def _vendor_state(message: wire.Message, raw: Json) -> Json:
+    """What a Chat provider gave this client directly. Only a Chat provider can have it back."""
+    state: Json = {}
+    for number, call in enumerate(message.tool_calls or ()):
+        if call.extra_content:
+            state.setdefault(CALL_EXTRAS, {})[str(number)] = call.extra_content
+    if message.reasoning_details and (
+        theirs := [d for d in raw["reasoning_details"] if not is_envelope(d.get("data"))]
+    ):
+        state["reasoning_details"] = theirs
+    return state
 
 
 def _call(call: wire.ToolCall, at: int, position: int) -> Call:

@@ -19,8 +19,8 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import write_options
-from ..openai import is_strict, schema_fields
-from ..protocol import report_cache_mark, without_none
+from ..openai import schema_fields
+from ..protocol import objects_in, without_none
 from .state import CALL_EXTRAS, REASONING_FIELD
 from .think import CLOSE, OPEN
 
@@ -33,9 +33,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if request.streaming:
         body["stream"] = True
         body["stream_options"] = {"include_usage": True}
-    tools = [_function(tool, request.protocol) for tool in request.tools] + [
-        tool.value for tool in request.hosted_tools
-    ]
+    tools = [_function(tool) for tool in request.tools] + [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:
         _add_search(body, tools, request.web_search, profile, log)
     if tools:
@@ -47,20 +45,24 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     else:
         request.options.pop("parallel_tool_calls", None)
     if (wanted := request.format) and wanted.schema is not None:
-        body["response_format"] = {"type": "json_schema", "json_schema": schema_fields(wanted, request.protocol)}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema_fields(wanted)}
     elif wanted:
         body["response_format"] = {"type": "json_object"}
     write_options(body, request, profile, log)
     return body
 
 
-def _function(tool: Tool, client: str) -> Json:
+def _function(tool: Tool) -> Json:
     function: Json = {"name": tool.name, "parameters": tool.parameters}
     if tool.description:
         function["description"] = tool.description
-    if tool.strict and is_strict(tool, tool.parameters, client):
+    if tool.strict:
         function["strict"] = True
-    return {"type": "function", "function": function}
+    return _marked({"type": "function", "function": function}, tool.cache)
+
+
+def _marked(value: Json, cache: Json | None) -> Json:
+    return value | {"cache_control": cache} if cache else value
 
 
 def _add_search(body: Json, tools: list[Json], search: WebSearch, profile: Profile, log: Diagnostics) -> None:
@@ -153,7 +155,11 @@ class _MessageWriter:
                 if found := [part for part in parts if type(part) is not Text]:  # a tool message holds only text
                     text = text or "The output is attached to the next user message."
                     media += [Text(f"Attached output of {call.name} ({call.id}):"), *found]
-            content = f"Error: {text}" if call.result.is_error else text
+            content: str | list[Json] = f"Error: {text}" if call.result.is_error else text
+            if self._profile.cache_control and (
+                cache := call.result.cache or call.cache or (parts and parts[-1].cache)
+            ):
+                content = [{"type": "text", "text": content, "cache_control": cache}]
             self._messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
         if media:
             self._add_user(media)
@@ -188,13 +194,9 @@ class _MessageWriter:
     def _content(self, parts: list[Part]) -> str | list[Json]:
         if len(parts) == 1 and type(part := parts[0]) is Text and part.cache is None:
             return part.text
-        marks = any(part.cache for part in parts)
-        if marks and not self._profile.cache_control:
-            report_cache_mark(self._profile, self._log)
-            marks = False
-        if not marks and all(type(part) is Text for part in parts):  # many providers take only a string
+        if all(type(part) is Text and not part.cache for part in parts):  # many providers take only a string
             return text_of(parts)
-        return [_part(part) | ({"cache_control": part.cache} if marks and part.cache else {}) for part in parts]
+        return [_marked(_part(part), part.cache) for part in parts]
 
 
 def restore_fields(message: Json, state: Json) -> None:
@@ -204,7 +206,7 @@ def restore_fields(message: Json, state: Json) -> None:
         elif name not in _OUR_FIELDS:
             message[name] = value
     if isinstance(extras := state.get(CALL_EXTRAS), dict):
-        for number, call in enumerate(message.get("tool_calls", ())):
+        for number, call in enumerate(objects_in(message.get("tool_calls"))):
             if str(number) in extras:
                 call["extra_content"] = extras[str(number)]
 

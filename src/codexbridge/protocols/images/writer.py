@@ -9,6 +9,7 @@ from ...stream.roles import Writer
 from ..openai import error_body
 
 _SETTINGS = {"background": "auto", "output_format": "png", "quality": "auto", "size": "auto"}
+_MEDIA_TYPES = {"jpeg": "image/jpeg", "jpg": "image/jpeg", "webp": "image/webp", "gif": "image/gif"}
 
 
 class ImagesWriter(Writer):
@@ -56,7 +57,7 @@ class ImagesWriter(Writer):
     def _picture(self, image: Json) -> Json:
         if self.context.request.body.get("response_format") != "url":
             return {"b64_json": image["b64_json"]}
-        return {"url": data_url(f"image/{image.get('output_format', 'png')}", image["b64_json"])}
+        return {"url": data_url(_MEDIA_TYPES.get(image.get("output_format", ""), "image/png"), image["b64_json"])}
 
 
 def _usage(usage: Usage) -> Json:

@@ -40,6 +40,8 @@ class MessagesReader(Reader):
         self.machine = machine
         self._entries: dict[int | None, _Entry] = {}
         self._started = 0
+        self._counted: tuple[Block | None, int, int] = None, 0, 0
+        self._queries: dict[str | None, str] = {}
         self._server_blocks: list[Json] = []
         self._usage = wire.Usage()
         self._stop_reason: str | None = None
@@ -138,6 +140,8 @@ class MessagesReader(Reader):
             return self.machine.call(entry.key, None, None, delta.partial_json)
         if delta.thinking:
             return self.machine.write("reasoning", delta.thinking, entry.key)
+        if delta.encrypted_content:
+            entry.raw["encrypted_content"] = delta.encrypted_content
         if delta.citation:
             entry.citations.append(delta.citation)
         elif piece := delta.signature or delta.partial_json or delta.content:
@@ -169,33 +173,36 @@ class MessagesReader(Reader):
 
     def _cite(self, entry: _Entry) -> None:
         latest = self.machine.latest
-        content = latest.content if latest is not None else bytearray()
-        start = len(content[: entry.bytes_before].decode()) if latest is entry.text_before else 0
+        start = self._characters(latest, entry.bytes_before) if latest and latest is entry.text_before else 0
+        end = self._characters(latest, len(latest.content)) if latest else 0
         for citation in entry.citations:
             if isinstance(url := citation.get("url"), str):
-                self.machine.cite(Citation(url, str(citation.get("title") or url), start, len(content.decode())))
+                self.machine.cite(Citation(url, str(citation.get("title") or url), start, end))
             else:
                 self.machine.context.log.dropped(
                     "output.citation", f"output[{citation.get('type')}]", "it cites no web page"
                 )
+
+    def _characters(self, block: Block, size: int) -> int:
+        """How many characters the block's first `size` bytes are. It counts on from the last time it was asked."""
+        counted, bytes_known, characters = self._counted
+        if counted is not block or size < bytes_known:
+            bytes_known = characters = 0
+        characters += len(block.content[bytes_known:size].decode())
+        self._counted = block, size, characters
+        return characters
 
     def _keep_server_block(self, block: wire.Block, raw: Json, streamed: str) -> None:
         if streamed:
             raw |= {"content": streamed} if block.type == "compaction" else {"input": loads_object(streamed) or {}}
         check_depth(raw, self.machine.context.limits.depth)
         self._server_blocks.append(raw)
-        if block.type == "web_search_tool_result":
-            asked = next(
-                (
-                    kept.get("input") or {}
-                    for kept in reversed(self._server_blocks)
-                    if kept.get("id") == block.tool_use_id
-                ),
-                {},
-            )
+        if block.type == "server_tool_use":
+            self._queries[block.id] = str((raw.get("input") or {}).get("query", ""))
+        elif block.type == "web_search_tool_result":
             results = block.content if isinstance(block.content, list) else []
             sources = [{"url": found.url, "title": found.title or found.url} for found in results if found.url]
-            self.machine.add("search", {"query": str(asked.get("query", "")), "sources": sources})
+            self.machine.add("search", {"query": self._queries.get(block.tool_use_id, ""), "sources": sources})
 
     def _seal_server_blocks(self) -> None:
         blocks, self._server_blocks = self._server_blocks, []

@@ -11,7 +11,7 @@ from ...providers.profile import Profile
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
 from ...request.options import merge, write_options
 from ...request.schemas import with_closed_objects, without_root_union
-from ..protocol import objects_in, report_cache_mark, without_none
+from ..protocol import objects_in, without_none
 from .cache import place_cache_marks
 
 _GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
@@ -44,10 +44,6 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     _fit_thinking(body, request, history, log)
     if profile.cache_control:
         place_cache_marks(body, history.marked, may_add=request.protocol != "messages", log=log)
-    else:
-        for block in [*history.marked, *tools]:
-            if block.pop("cache_control", None):
-                report_cache_mark(profile, log)
     return body
 
 
@@ -55,6 +51,8 @@ def _tool(tool: Tool) -> Json:
     spelled: Json = {"name": tool.name, "input_schema": without_root_union(tool.parameters or {})}
     if tool.description:
         spelled["description"] = tool.description
+    if tool.strict:
+        spelled["strict"] = True
     if tool.cache:
         spelled["cache_control"] = tool.cache
     return spelled
@@ -130,8 +128,6 @@ class _HistoryWriter:
                     blocks = [block for block in blocks if block["type"] != "text"]
                 self._add("user", blocks)
         self.loop_is_unsigned = loop_start is not None and not loop_start[0]["type"].endswith("thinking")
-        if not self._messages or self._messages[0]["role"] != "user":
-            self._messages.insert(0, {"role": "user", "content": [{"type": "text", "text": "Begin."}]})
         last = self._messages[-1]["content"][-1]
         if self._messages[-1]["role"] == "assistant" and last["type"] == "text":
             last["text"] = last["text"].rstrip()  # a prefill cannot end in white space
@@ -150,6 +146,8 @@ class _HistoryWriter:
             if type(item) is Call:
                 first_call = len(blocks) if first_call is None else first_call
                 blocks.append({"type": "tool_use", "id": item.id, "name": item.name, "input": item.input})
+                if item.cache:
+                    self._mark(blocks[-1], item.cache)
             elif type(item) is Message:
                 said = [self._block(part) for part in item.parts]
                 if first_call is None:
@@ -160,19 +158,19 @@ class _HistoryWriter:
             elif type(item) is Native:
                 blocks.append(item.value)
             elif type(item) is Reasoning:
-                blocks += self._thinking(item, turn)
+                blocks += self._thinking(item)
         if not turn.calls and all(block["type"].endswith("thinking") for block in blocks):
             return []
         self._add("assistant", blocks)
         self._add("user", [self._result(call) for call in turn.calls])
         return blocks
 
-    def _thinking(self, item: Reasoning, turn: Turn) -> list[Json]:
+    def _thinking(self, item: Reasoning) -> list[Json]:
         if item.state:
             return sealed_blocks(item.state)
         if item.sealed:
             return [{"type": "thinking", "thinking": item.text, "signature": item.sealed}]
-        if item.text and not any(type(other) is Reasoning and other.state for other in turn.items):
+        if item.text:
             self._log.dropped(
                 "reasoning.text", self._request.path(item.at), "Anthropic takes back only signed thinking"
             )
@@ -189,16 +187,18 @@ class _HistoryWriter:
         if result.is_error:
             block["is_error"] = True
         if cache := result.cache or (parts and parts[-1].cache):
-            block["cache_control"] = cache
-            self.marked.append(block)
+            self._mark(block, cache)
         return block
 
     def _block(self, part: Part) -> Json:
         block: Json = {"type": "text", "text": part.text} if type(part) is Text else _spell(part)
         if part.cache:
-            block["cache_control"] = part.cache
-            self.marked.append(block)
+            self._mark(block, part.cache)
         return block
+
+    def _mark(self, block: Json, cache: Json) -> None:
+        block["cache_control"] = cache
+        self.marked.append(block)
 
 
 def _spell(part: Part) -> Json:

@@ -3,29 +3,27 @@
 from typing import Any
 
 from ...codec import Json
-from ...request.envelope import is_envelope, is_our_id
-from ..protocol import Opener, objects_in
+from ...request.envelope import Opener, is_envelope, is_our_id
+from ..protocol import objects_in
 from .request_writer import sealed_blocks
 
 
-def unwrap(body: Json, open_envelope: Opener) -> None:
+def unwrap(body: Json, opener: Opener) -> None:
     emptied = set()
     for at, message in enumerate(objects_in(body.get("messages"))):
         if isinstance(given := message.get("content"), list):
-            message["content"] = [
-                kept for block in given for kept in _unwrapped(block, f"messages[{at}]", open_envelope)
-            ]
+            message["content"] = [kept for block in given for kept in _unwrapped(block, f"messages[{at}]", opener)]
             if given and not message["content"]:
                 emptied.add(id(message))
     if emptied:
         body["messages"] = [message for message in body["messages"] if id(message) not in emptied]
 
 
-def _unwrapped(block: Any, path: str, open_envelope: Opener) -> list[Any]:
+def _unwrapped(block: Any, path: str, opener: Opener) -> list[Any]:
     if not isinstance(block, dict):
         return [block]
     if is_envelope(block.get("signature")):
-        return sealed_blocks(open_envelope(block["signature"], path) or {})
+        return sealed_blocks(opener.open_or_drop(block["signature"], path) or {})
     if block.get("type") in ("server_tool_use", "web_search_tool_result") and is_our_id(
         block.get("id") or block.get("tool_use_id")
     ):

@@ -119,7 +119,8 @@ class Delta(Record):
     thinking: str | None = None
     signature: str | None = None
     citation: Json | None = None
-    content: str | None = None  # of a compaction
+    content: str | None = None  # these two of a compaction
+    encrypted_content: str | None = None
     stop_reason: str | None = None
     stop_sequence: str | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import msgspec
 from msgspec import Struct
 
-from ...codec import Json, check_depth, loads, loads_as
+from ...codec import Json, check_depth, loads_as, loads_object
 from ...errors import UpstreamError
 from ...stream.blocks import Block, Citation, Kind
 from ...stream.ending import Usage
@@ -17,6 +17,7 @@ from .calls import CALL_KINDS, arguments_of, runs_on_server
 
 _EVENT = msgspec.json.Decoder(wire.Event, strict=False)
 _RESPONSE = msgspec.json.Decoder(wire.Response, strict=False)
+_OBJECT = msgspec.json.Decoder(Json)
 _NO_DETAILS = wire.TokenDetails()
 _PROSE_EVENTS: dict[str, Kind] = {
     "response.output_text.delta": "text",
@@ -26,7 +27,6 @@ _PROSE_EVENTS: dict[str, Kind] = {
     "response.reasoning.delta": "reasoning",
 }
 _TERMINALS = ("response.completed", "response.done", "response.incomplete", "response.failed")
-_IMAGE_FIELDS = ("background", "output_format", "quality", "size", "revised_prompt", "partial_image_index")
 
 
 class _Entry(Struct):
@@ -48,14 +48,13 @@ class ResponsesReader(Reader):
         self.machine = machine
         self._entries: list[_Entry] = []
         self._entry_of: dict[Hashable, _Entry] = {}
-        self._error: UpstreamError | None = None
         self._final = b""
 
     def read(self, data: bytes, event: bytes) -> str | None:
         if data == b"[DONE]":
-            if self._error is None:
+            if self.error is None:
                 raise UpstreamError("The upstream's reply broke off before its end.", code="stream_interrupted")
-            raise self._error
+            raise self.error
         given = loads_as(data, _EVENT)
         name, machine = given.type or ("error" if event == b"error" else ""), self.machine
         if machine.first_output_at is None and name != "error":
@@ -74,12 +73,12 @@ class ResponsesReader(Reader):
             self._entry(given).cited = True
             self._cite(given.annotation, 0)
         elif name == "response.image_generation_call.partial_image":
-            self._add_image(loads(data), "partial_image_b64")
+            self._add_image(loads_as(data, _OBJECT), "partial_image_b64")
         elif name in _TERMINALS:
             self._final = data
             self._read_ending(given.response or wire.Response(), name.removeprefix("response."))
         elif name == "error" or given.error:
-            self._error = read_error_body(data)  # response.failed should follow, with the usage
+            self.error = read_error_body(data)  # response.failed should follow, with the usage
         return None
 
     def read_whole(self, body: bytes) -> None:
@@ -90,14 +89,14 @@ class ResponsesReader(Reader):
         self._read_ending(response, response.status or "completed")
 
     def end(self) -> None:
-        if self._error is not None:
-            raise self._error
+        if self.error is not None:
+            raise self.error
 
-    def whole_body(self) -> Json | None:
-        response = loads(self._final).get("response") if self._final else None
-        if response and not response.get("output"):  # the ChatGPT backend leaves it empty
+    def whole_body(self) -> Json:
+        response: Json = loads_as(self._final, _OBJECT).get("response") or {}
+        if not response.get("output"):  # the ChatGPT backend leaves it empty
             response["output"] = [entry.done for entry in self._entries if entry.done]
-        return response or None
+        return response
 
     def _entry(self, event: wire.Event) -> _Entry:
         """By output index where there is one, as Copilot changes ids from event to event."""
@@ -202,6 +201,8 @@ class ResponsesReader(Reader):
         call = self.machine.calls.get(entry.key)
         sent = call.text if call else ""
         unsent = arguments[len(sent) :] if arguments.startswith(sent) else None
+        if unsent is None and arguments and loads_object(arguments) != loads_object(sent):
+            raise UpstreamError("The upstream's final arguments for a call contradict those that it streamed.")
         self.machine.call(entry.key, None if call and call.given_id else call_id, name, unsent)
 
     def _read_message(self, entry: _Entry, item: wire.Item) -> None:
@@ -247,10 +248,8 @@ class ResponsesReader(Reader):
 
     def _add_image(self, raw: Json, field: str) -> None:
         if self.machine.context.request.protocol == "images":
-            self.machine.add(
-                "image",
-                {"b64_json": raw[field], **{name: raw[name] for name in _IMAGE_FIELDS if raw.get(name) is not None}},
-            )
+            image = msgspec.convert({**raw, "b64_json": raw.get(field)}, wire.Image)
+            self.machine.add("image", msgspec.to_builtins(image))
 
     def _read_ending(self, response: wire.Response, status: str) -> None:
         machine = self.machine
@@ -273,9 +272,9 @@ class ResponsesReader(Reader):
             if status in ("completed", "done") and response.status in ("incomplete", "failed", "cancelled")
             else status
         )
-        if response.error or self._error or status not in ("completed", "done", "incomplete"):
+        if response.error or self.error or status not in ("completed", "done", "incomplete"):
             told = read_error({"error": response.error}) if response.error else None
-            machine.fail(self._error or told or UpstreamError(f"The upstream's response ended as {status}."))
+            machine.fail(self.error or told or UpstreamError(f"The upstream's response ended as {status}."))
             return
         self._read_unfinished(response.output or [])
         if status == "incomplete":

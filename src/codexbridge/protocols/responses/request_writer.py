@@ -18,8 +18,8 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import merge, write_options
-from ..openai import is_strict, schema_fields
-from ..protocol import report_cache_mark, without_none
+from ..openai import schema_fields
+from ..protocol import without_none
 from .backend import fit_to_codex_backend
 
 _REASONING_FIELDS = ("id", "summary", "content", "encrypted_content")
@@ -38,7 +38,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
             name=t.name,
             description=t.description,
             parameters=t.parameters,
-            strict=bool(is_strict(t, t.parameters, request.protocol)),
+            strict=bool(t.strict),
         )
         for t in request.tools
     ]
@@ -55,11 +55,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         )
         body["tool_choice"] = {"type": "function", "name": choice.tools[0].name} if choice.tools else forced
     if wanted := request.format:
-        spelled = (
-            {"type": "json_object"}
-            if wanted.schema is None
-            else {"type": "json_schema", **schema_fields(wanted, request.protocol)}
-        )
+        spelled = {"type": "json_object"} if wanted.schema is None else {"type": "json_schema", **schema_fields(wanted)}
         body["text"] = {"format": spelled}
     if "max_tokens" in request.options:
         request.options["max_tokens"] = max(request.options["max_tokens"], _FEWEST_OUTPUT_TOKENS)
@@ -86,8 +82,6 @@ def _write_history(body: Json, request: Request, profile: Profile, log: Diagnost
         if type(entry) is Turn:
             _write_turn(entry, items, request, profile, log)
         elif type(entry) is Message:
-            if entry.parts[-1].cache:
-                report_cache_mark(profile, log)
             if (
                 entry is request.history[0]
                 and entry.role == "system"
@@ -114,7 +108,7 @@ def _write_turn(turn: Turn, items: list[Json], request: Request, profile: Profil
         elif type(item) is Reasoning:
             if fields := _reasoning(item, profile):
                 items.append({"type": "reasoning", "summary": [], **fields})
-            elif item.text and not any(type(other) is Reasoning and other.state for other in turn.items):
+            elif item.text:
                 log.dropped(
                     "reasoning.text", request.path(item.at), f"{profile.name} takes back only its own reasoning"
                 )

@@ -3,26 +3,24 @@
 from typing import Any
 
 from ...codec import Json
-from ...limits import DEFAULT_LIMITS
 from ...request.compaction import unseal_summary
-from ...request.envelope import is_envelope, is_our_id
-from ..protocol import Opener
+from ...request.envelope import Opener, is_envelope, is_our_id
 from .request_writer import reasoning_fields
 
 
-def unwrap(body: Json, open_envelope: Opener) -> None:
+def unwrap(body: Json, opener: Opener) -> None:
     if isinstance(body.get("input"), list):
-        unwrapped = (_unwrapped(item, f"input[{at}]", open_envelope) for at, item in enumerate(body["input"]))
+        unwrapped = (_unwrapped(item, f"input[{at}]", opener) for at, item in enumerate(body["input"]))
         body["input"] = [item for item in unwrapped if item is not None]
 
 
-def _unwrapped(item: Any, path: str, open_envelope: Opener) -> Any:
+def _unwrapped(item: Any, path: str, opener: Opener) -> Any:
     if not isinstance(item, dict):
         return item
     if is_envelope(envelope := item.get("encrypted_content", "")):
         if item.get("type") == "compaction":
-            return {"type": "message", "role": "user", "content": unseal_summary(envelope, DEFAULT_LIMITS, path)}
-        state = open_envelope(envelope, path)
+            return {"type": "message", "role": "user", "content": unseal_summary(envelope, opener.limits, path)}
+        state = opener.open_or_drop(envelope, path)
         return state and {"type": "reasoning", "summary": [], **reasoning_fields(state)}
     if not is_our_id(item.get("id")):
         return item

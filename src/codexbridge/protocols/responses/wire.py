@@ -126,6 +126,16 @@ class Usage(Record):
     output_tokens_details: TokenDetails | None = None
 
 
+class Image(Record, omit_defaults=True):
+    b64_json: str
+    background: str | None = None
+    output_format: str | None = None
+    quality: str | None = None
+    size: str | None = None
+    revised_prompt: str | None = None
+    partial_image_index: int | None = None
+
+
 class Incomplete(Record):
     reason: str | None = None
 
