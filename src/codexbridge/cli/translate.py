@@ -1,6 +1,7 @@
 """`codexbridge translate`."""
 
 import argparse
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from ..errors import BridgeError
 from ..exchange import Exchange
 from ..providers import get_profile
 
+_OPENING = re.compile(rb"[{\[:]|[a-z]+(:|\Z)")  # a pipe may deliver less than a field's name
 _DESCRIPTION = """Translate a stream, a reply or a request; which it is shows from its content. A provider's name
 may stand for its protocol: after --from for a stream or a reply, after --to for a request. Diagnostics go to standard
 error. The exit status is 1 if the turn failed, and 2 if the input was refused."""
@@ -34,9 +36,11 @@ def run(args: argparse.Namespace) -> int:
     with cast(BufferedReader, sys.stdin.buffer) if args.file == "-" else open(args.file, "rb") as file:
         chunks = iter(file.read1, b"")
         first = next((chunk for chunk in chunks if chunk.removeprefix(BOM_UTF8).strip()), b"")
-        if not first:
-            raise BridgeError("The input is empty.", code="bridge.input.invalid")
-        if first.removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        opening = first.removeprefix(BOM_UTF8).lstrip()
+        if not _OPENING.match(opening):
+            cause = "neither JSON nor a stream of server-sent events" if opening else "empty"
+            raise BridgeError(f"The input is {cause}.", code="bridge.input.invalid")
+        if opening.startswith((b"{", b"[")):
             exchange = _translate_json(first + file.read(), args)
         else:
             exchange = _translate_stream(chain([first], chunks), args)

@@ -64,8 +64,12 @@ class MessagesReader(Reader):
             self._read_totals(given.delta or wire.Delta(), given.usage)
         elif given.type == "message_stop":
             self._finish()
-        elif name == "error" or given.error:
+        elif event == b"error" and given.type == "error":
             self.fail(read_error_body(data))
+        elif (
+            "error" in (name, event.decode()) or given.error or isinstance(given.message, str)
+        ):  # not in the form that SDKs notice
+            raise read_error_body(data)
         return None
 
     def read_whole(self, body: bytes) -> None:

@@ -79,6 +79,8 @@ class ResponsesReader(Reader):
             self._read_ending(given.response or wire.Response(), name.removeprefix("response."))
         elif name == "error" or given.error:
             self.error = read_error_body(data)  # response.failed should follow, with the usage
+        elif not name and given.message:
+            raise read_error_body(data)
         return None
 
     def read_whole(self, body: bytes) -> None:

@@ -164,3 +164,4 @@ class Event(Record):
     annotation: Annotation | None = None
     arguments: str | None = None
     error: Any = None
+    message: Any = None  # of a flat error
