@@ -14,7 +14,7 @@ def require():
 
     def require(found, name):
         if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+            (pytest.fail if os.environ.get("CODEXBRIDGE_REQUIRE_ALL") else pytest.skip)(f"{name} is not installed")
         return found
 
     return require

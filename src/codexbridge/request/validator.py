@@ -20,6 +20,7 @@ _BASE_STEPS = 20_000
 _STEPS_PER_BYTE = 10
 # jsonschema evaluates these with `re`, or by walks of its own that we cannot count.
 _UNBOUNDED = ("patternProperties", "unevaluatedProperties", "unevaluatedItems")
+_NEGATING = {"not", "oneOf", "if", "maxContains"}  # under these, a check left out could fail a valid answer
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
 
@@ -37,11 +38,15 @@ def compile_schema(given: Json, path: str, log: Diagnostics) -> Callable[[Any], 
         raise RequestError(f"this is not a valid JSON Schema: {reason}", code="invalid_schema", path=path) from None
     nodes = [schema]
     patterns: dict[str, SchemaValidator] = {}
+    is_whole = True
     for node in nodes:
-        if not _make_safe(node, patterns):
-            log.degraded("format.unchecked", path, "a part of the schema cannot be checked in linear time")
+        is_whole &= _make_safe(node, patterns)
         nodes += [inner for inner in DRAFT202012.subresources_of(node) if isinstance(inner, dict)]
     _require_inner_references(schema, nodes, path)
+    if not is_whole:
+        log.degraded("format.unchecked", path, "a part of the schema cannot be checked in linear time")
+        if any(not _NEGATING.isdisjoint(node) for node in nodes):
+            return lambda value: None
     return lambda value: _first_fault(schema, patterns, value)
 
 
@@ -83,7 +88,7 @@ def _first_fault(schema: Json, patterns: dict[str, SchemaValidator], value: Any)
 
     def counted(keyword: _Keyword) -> _Keyword:
         def run(validator: Any, argument: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-            spend(1 + (len(argument) // 32 if isinstance(argument, list | dict) else 0))
+            spend(1 + (len(argument) // (1024 if keyword is _enum else 32) if isinstance(argument, list | dict) else 0))
             for error in keyword(validator, argument, instance, node) or ():
                 spend(len(error.message) // 256)  # a message quotes the whole instance
                 yield error
@@ -94,13 +99,19 @@ def _first_fault(schema: Json, patterns: dict[str, SchemaValidator], value: Any)
         if isinstance(instance, str) and pattern in patterns and not patterns[pattern].isinstance_python(instance):
             yield ValidationError(f"the text does not match {pattern!r}")
 
-    keywords = {**Draft202012Validator.VALIDATORS, "pattern": matches, "uniqueItems": _unique_items}
+    keywords = {**Draft202012Validator.VALIDATORS, "pattern": matches, "uniqueItems": _unique_items, "enum": _enum}
     guarded = validators.extend(Draft202012Validator, {name: counted(run) for name, run in keywords.items()})  # type: ignore[no-untyped-call]
     try:
         fault = next(guarded(schema, registry=Registry()).iter_errors(value), None)
     except (_TooCostly, RecursionError):
         return "the schema is too costly to check"
     return None if fault is None else f"{fault.json_path}: {fault.message[:300]}"
+
+
+def _enum(validator: Any, options: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
+    """jsonschema compares each option in Python. `in` agrees with it, except that it takes True for 1."""
+    if not (isinstance(instance, str | int) and instance not in (0, 1) and instance in options):
+        yield from Draft202012Validator.VALIDATORS["enum"](validator, options, instance, node)
 
 
 def _unique_items(validator: Any, wanted: Any, instance: Any, node: Any) -> Iterator[ValidationError]:

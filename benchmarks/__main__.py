@@ -1,0 +1,23 @@
+"""All the benchmarks: `python -m benchmarks`. The `peers` extra adds the comparisons."""
+
+import argparse
+from pathlib import Path
+
+from . import chart, concurrent_streams, core, io_layers, stores
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--chart", type=Path, help="where to draw the long streams' chart; needs the peers")
+args = parser.parse_args()
+
+rows = core.streams(2000)
+if args.chart:
+    args.chart.write_text(chart.draw(rows), encoding="utf-8")
+core.streams(20, kinds=("text",))
+core.requests()
+core.interfaces()
+core.growth()
+core.footprint()
+io_layers.in_process()
+io_layers.gateways()
+concurrent_streams.main()
+stores.main()

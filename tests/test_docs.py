@@ -1,0 +1,98 @@
+"""The manual agrees with the code, and its examples run."""
+
+import dataclasses
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+from codexbridge import Limits, Profile
+from codexbridge.providers import PROFILES
+from codexbridge.stream.machine import TRANSITIONS
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+
+
+def examples(path):
+    return re.findall(r"^```python\n(.*?)^```", path.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def provider_table():
+    rows = ["| Name | Protocol | Base URL | Key variable | Images | JSON Schema | Web search |", "| --- " * 7 + "|"]
+    for profile in PROFILES.values():
+        cells = [f"`{profile.name}`", profile.protocol]
+        cells += [f"`{text}`" if text else "" for text in (profile.base_url, profile.key_variable)]
+        cells += [
+            profile.images,
+            "yes" if "json_schema" in profile.formats else "checked here",
+            "yes" * bool(profile.web_search),
+        ]
+        rows.append(f"| {' | '.join(cells)} |")
+    return "\n".join(rows) + "\n"
+
+
+def state_diagram():
+    lines = ["stateDiagram-v2", "    [*] --> idle"]
+    for phase, moves in TRANSITIONS.items():
+        for target in dict.fromkeys(moves.values()):
+            lines.append(f"    {phase} --> {target}: {', '.join(move for move in moves if moves[move] is target)}")
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("path", [path for path in PAGES if examples(path)], ids=lambda path: path.name)
+def test_the_examples_run(path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    namespace = {"__name__": "example"}
+    for number, example in enumerate(examples(path), 1):
+        exec(compile(example, f"{path.name}, example {number}", "exec"), namespace)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [path.name for path in PAGES[2:] if f"(docs/{path.name})" not in readme] == []
+
+
+def test_the_providers_page_matches_the_profiles():
+    assert provider_table() in page("providers"), f"The table should be:\n{provider_table()}"
+
+
+def test_the_state_diagram_is_the_machines_own_table():
+    assert state_diagram() in page("architecture"), f"The diagram should be:\n{state_diagram()}"
+
+
+@pytest.mark.parametrize(("options", "name"), [(Profile, "providers"), (Limits, "errors")])
+def test_every_option_is_described(options, name):
+    assert [field.name for field in dataclasses.fields(options) if f"`{field.name}`" not in page(name)] == []
+
+
+def test_the_diagnostics_described_are_those_that_exist():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
+    raised = set(re.findall(r'\.(?:dropped|degraded|repaired)\(\s*"([\w.]+)"', source))
+    assert set(re.findall(r"`(\w+\.\w+)`", page("mapping").partition("## Diagnostics")[2])) == raised
+
+
+@pytest.mark.parametrize("name", re.findall(r"^## `([\w.]+)`", page("api"), re.MULTILINE))
+def test_every_public_name_is_in_the_reference_and_has_a_docstring(name):
+    module = importlib.import_module(name)
+    section = page("api").partition(f"## `{name}`")[2].partition("\n## ")[0]
+    assert [public for public in module.__all__ if not re.search(rf"`{public}\b", section)] == []
+    for public in module.__all__:
+        value = getattr(module, public)
+        members = vars(value) if inspect.isclass(value) else {}
+        named = [value, *(member for key, member in members.items() if not key.startswith("_"))]
+        for each in named:
+            if inspect.isclass(each) or inspect.isfunction(each) or isinstance(each, property):
+                assert inspect.getdoc(each), f"{public}: {each}"
