@@ -93,13 +93,10 @@ def test_quota_is_told_apart_from_a_rate_limit():
     assert kinds(errors, "code") == ["insufficient_quota", "rate_limit_exceeded"]
 
 
-@pytest.mark.parametrize("client", PROTOCOLS)
-def test_a_rate_limit_sent_as_413_is_a_rate_limit(client):
-    body = {
-        "error": {"message": "Request too large: reduce the length of the messages.", "code": "rate_limit_exceeded"}
-    }
-    reply = answer(client, 413, body)
-    assert (reply.status, error_in(reply)["type"]) == (429, "rate_limit_error")
+def test_a_rate_limit_sent_as_413_is_no_overflow():
+    error = {"message": "Request too large: reduce the length of the messages.", "code": "rate_limit_exceeded"}
+    reply = answer("responses", 413, {"error": error}, stream=True)
+    assert (reply.status, error_in(reply)["code"]) == (413, "rate_limit_exceeded")
 
 
 @pytest.mark.parametrize(

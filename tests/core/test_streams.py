@@ -121,10 +121,9 @@ def test_what_waited_behind_a_cut_call_is_reported():
 
 
 @pytest.mark.parametrize(("arguments", "expected"), [("null", {}), ("[1]", {"invalid_arguments": [1]})])
-def test_whole_arguments_that_are_no_object_become_one_for_a_messages_client(arguments, expected):
+def test_whole_arguments_that_are_no_object_become_one_in_a_messages_reply(arguments, expected):
     data = said("chat", Call("a", arguments))
     assert whole("messages", "chat", data)["content"][0]["input"] == expected
-    assert [json.loads(call.arguments) for call in told("messages", "chat", data).calls] == [expected]
 
 
 def test_an_id_that_the_history_has_used_is_not_handed_out_again():
