@@ -209,3 +209,9 @@ def test_claude_codes_marks_reach_openrouter(place):
 def test_marks_are_stripped_for_other_providers_and_reported(upstream):
     exchange = begin("messages", upstream, **PLACES["system"], **PLACES["tool"], **PLACES["result"])
     assert (marks(exchange.request.json), losses(exchange)) == (0, ["cache.unsupported"])
+
+
+def test_a_messages_result_in_several_blocks_keeps_them_apart():
+    parts = [{"type": "input_text", "text": text} for text in ("A", " ", "B")]
+    [block] = sent("responses", "messages", [user(), call(), result(output=parts)])["messages"][-1]["content"]
+    assert kinds(block["content"], "text") == ["A", "B"]
