@@ -17,7 +17,7 @@ LAYERS = [
     "providers",
     "request stream",
     "protocols",
-    "types intake exchange bridge response_machine catalogue tokens __init__",
+    "types intake outbound exchange bridge response_machine catalogue tokens __init__",
     "store testing",
     "integrations",
     "gateway",

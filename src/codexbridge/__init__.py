@@ -3,9 +3,10 @@
 from .bridge import Bridge, rewrite_request
 from .diagnostics import Diagnostic
 from .errors import BridgeError, RequestError, UpstreamError
-from .exchange import AdaptedRequest, Exchange, ExchangeRecord, Reply
+from .exchange import Exchange, ExchangeRecord, Reply
 from .intake import strip_envelopes
 from .limits import Limits
+from .outbound import AdaptedRequest
 from .providers import Profile, get_profile
 from .request.identity import ToolIdentityMap
 from .response_machine import ResponseStreamStateMachine, map_provider_deltas_to_events

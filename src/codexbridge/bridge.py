@@ -2,23 +2,21 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from .codec import Json, dumps
 from .diagnostics import Diagnostics
 from .errors import BridgeError, RequestError
-from .exchange import AdaptedRequest, Exchange
-from .intake import RequestBody, outline, read_body, ready_to_pass
+from .exchange import Exchange
+from .intake import RequestBody, read_body
 from .limits import DEFAULT_LIMITS, Limits
-from .protocols import CLIENTS, UPSTREAMS
-from .protocols.protocol import checked
-from .protocols.responses.passing import needs_the_bridge, with_history
+from .outbound import AdaptedRequest, Inbound, prepare, speaks
+from .protocols import CLIENTS
+from .protocols.responses.passing import with_history
 from .providers import Profile, get_profile
-from .request.adapt import Plan, adapt
+from .request.adapt import Plan
 from .request.envelope import ID_MARK, new_id
 from .request.model import Request
-from .request.options import CommonOptions
 from .stream.context import Context
 from .stream.ending import TerminalHook
 
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
     from . import types
 
 Event = TypeVar("Event")
-_SIDE_ROUTES = ("/compact", "/count_tokens")
 
 
 class _Options(TypedDict, total=False):
@@ -135,7 +132,7 @@ class Bridge(Generic[Event]):
         """An exchange for a reply whose request was sent by other means. Every tool comes back as a function."""
         profile = self._profile.for_model(model)
         context = self._context(Request(self._client, model, streaming), profile, None, Diagnostics())
-        return Exchange(context, profile, CLIENTS[self._client].path, None, self._speaks_client(profile))
+        return Exchange(context, profile, CLIENTS[self._client].path, None, passes=speaks(profile, self._client))
 
     def _begin(
         self,
@@ -146,56 +143,24 @@ class Bridge(Generic[Event]):
         api_key: str | None,
         history: Sequence[Json] | None,
     ) -> Exchange[Event]:
-        log = Diagnostics()
         data, sent = read_body(given, self._limits, headers.get("content-type", "") if self._client == "images" else "")
         body = sent if history is None else with_history(sent, history)
-        profile = self._profile.for_model(model or str(body.get("model", "")))
-        passes = self._speaks_client(profile) and not (
-            self._client == "responses" and needs_the_bridge(body, path, profile)
-        )
-        if path.endswith("/count_tokens") and not (passes and profile.counts_tokens):
-            raise RequestError(f"{profile.name} does not count tokens.", code="unsupported_route", status=404)
-        plan = encoded = None
-        if passes:
-            request, body = outline(self._client, body), {**body, "model": model} if model else dict(body)
-            encoded = ready_to_pass(
-                body, None if model or history is not None else data, path, profile, self._limits, log
-            )
-        else:
-            request, plan, body = self._translate(body, path, model, profile, log)
-            if headers and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower():
-                request.from_codex = True
+        body = {**body, "model": model} if model else body
+        inbound = Inbound(self._client, path, headers, body, data if body is sent else None)
+        profile, log = self._profile.for_model(str(body.get("model", ""))), Diagnostics()
+        outbound = prepare(inbound, profile, self._limits, log)
         if self._strict and (loss := next((found for found in log if found.action != "repaired"), None)):
-            raise RequestError(
-                f"strict mode refuses to lose this: {loss.message}.", code="lossy_request", path=loss.path
-            )
-        if profile.rewrite is not None:
-            body, encoded = profile.rewrite(body), None
+            message = f"strict mode refuses to lose this: {loss.message}."
+            raise RequestError(message, code="lossy_request", path=loss.path)
+        # The reply echoes what the client sent, and not what we made of it.
+        request = outbound.request
         request.model = str(sent.get("model") or "")
         request.body = {name: value for name, value in sent.items() if name != "input" and name != "messages"}
-        context = self._context(request, profile, plan, log)
-        context.api_key = api_key.strip() if api_key else ""
-        route = next((route for route in _SIDE_ROUTES if path.endswith(route)), "") if passes else ""
-        adapted = _address(profile, route, headers if passes else {}, api_key, body, encoded or dumps(body), log)
-        return Exchange(context, profile, path, adapted, passes)
-
-    def _speaks_client(self, profile: Profile) -> bool:
-        return self._client == profile.protocol and not profile.repair and profile.reader is None
-
-    def _translate(
-        self, body: Json, path: str, model: str | None, profile: Profile, log: Diagnostics
-    ) -> tuple[Request, Plan, Json]:
-        request = CLIENTS[self._client].read_request(
-            {**body, "model": model} if model else body, path, self._limits, log
-        )
-        if request.options:
-            checked(request.options, CommonOptions)
-        if self._client == "images":
-            request.model = profile.image_host_model
-        plan = adapt(request, profile, self._limits, log)
-        written = UPSTREAMS[profile.protocol].write_request(request, profile, log)
-        request.items, request.history, request.tools = [], [], []  # an open stream has no use for them
-        return request, plan, written
+        context = self._context(request, profile, outbound.plan, log)
+        if api_key:
+            context.api_key = api_key.strip()
+            outbound.adapted.headers |= profile.auth_headers(api_key)
+        return Exchange(context, profile, path, outbound.adapted, passes=outbound.plan is None)
 
     def _context(self, request: Request, profile: Profile, plan: Plan | None, log: Diagnostics) -> Context:
         return Context(
@@ -213,33 +178,6 @@ class Bridge(Generic[Event]):
             profile.finish_reasons,
             profile.think_tags,
         )
-
-
-def _address(
-    profile: Profile,
-    route: str,
-    client_headers: dict[str, str],
-    api_key: str | None,
-    body: Json,
-    encoded: bytes,
-    log: Diagnostics,
-) -> AdaptedRequest[Any]:
-    side = UPSTREAMS[profile.protocol]
-    path = (profile.path or side.path) + route
-    headers = {"content-type": "application/json", **side.headers}
-    for name, value in client_headers.items():
-        if name.startswith(side.client_headers) and value.isascii() and value.isprintable():
-            headers[name] = value
-    if api_key:
-        headers |= profile.auth_headers(api_key)
-    return AdaptedRequest(path, _url(profile.base_url, path), headers, body, encoded, tuple(log))
-
-
-@lru_cache(64)
-def _url(base_url: str, path: str) -> str:
-    base, mark, query = base_url.partition("?")  # Azure's has an api-version
-    base = base.rstrip("/").removesuffix("/v1") if path.startswith("/v1/") else base.rstrip("/")
-    return base + path + mark + query
 
 
 @overload

@@ -1,46 +1,31 @@
 """One request and its reply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .codec import dumps, loads_object
 from .diagnostics import Diagnostic, Diagnostics
 from .errors import BridgeError, UpstreamError
+from .outbound import AdaptedRequest
 from .protocols import CLIENTS, UPSTREAMS
 from .providers.profile import Profile
 from .stream.context import Context
 from .stream.delta import DeltaReader
 from .stream.ending import Ending, Usage
 from .stream.machine import Machine
-from .stream.passthrough import BytePassthrough, EventPassthrough
+from .stream.passthrough import BytePassthrough, Edits, EventPassthrough
 from .stream.roles import Reader, Writer
-from .stream.translator import ByteStream, EventStream, Stream, unreadable
-from .upstream_errors import read_error_body
+from .stream.translator import ByteStream, EventStream, Stream
+from .upstream_errors import read_error_body, unreadable
 
 if TYPE_CHECKING:
     from .types import UpstreamRequest
 
-Body = TypeVar("Body", covariant=True)
 Event = TypeVar("Event")
 JSON_HEADERS = {"content-type": "application/json"}
 SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
-
-
-@dataclass(slots=True)
-class AdaptedRequest(Generic[Body]):
-    """What to POST to the upstream. `url` is the profile's base URL and `path`; `body` is `json`, encoded.
-
-    `diagnostics` names what the request lost on the way.
-    """
-
-    path: str
-    url: str
-    headers: dict[str, str] = field(repr=False)
-    json: Body = field(repr=False)
-    body: bytes = field(repr=False)
-    diagnostics: tuple[Diagnostic, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +58,12 @@ class ExchangeRecord:
 class Exchange(Generic[Event]):
     """Made by `Bridge.begin`. Send `request`, then hand the answer to one of `stream`, `events` and `reply`."""
 
-    __slots__ = ("_context", "_log", "_machine", "_passes", "_path", "_request", "profile", "streaming")
+    __slots__ = ("_context", "_machine", "_passes", "_path", "_request", "profile", "streaming")
 
     def __init__(
-        self, context: Context, profile: Profile, path: str, request: AdaptedRequest[Any] | None, passes: bool
+        self, context: Context, profile: Profile, path: str, request: AdaptedRequest[Any] | None, *, passes: bool
     ) -> None:
         self._context = context
-        self._log = context.log
         self._path = path
         self._request = request
         self._passes = passes
@@ -99,7 +83,7 @@ class Exchange(Generic[Event]):
     @property
     def diagnostics(self) -> list[Diagnostic]:
         """Everything dropped, degraded or repaired so far, in the request and in the reply."""
-        return list(self._log)
+        return list(self._context.log)
 
     @property
     def ending(self) -> Ending | None:
@@ -123,7 +107,7 @@ class Exchange(Generic[Event]):
             usage=machine.usage if machine else None,
             first_output_seconds=None if first_output is None else first_output - context.began,
             duration_seconds=((machine.ended_at if machine else None) or context.clock()) - context.began,
-            diagnostics=tuple(dict.fromkeys(diagnostic.code for diagnostic in self._log)),
+            diagnostics=tuple(dict.fromkeys(diagnostic.code for diagnostic in self._context.log)),
         )
 
     def stream(self, *, hold_ending: bool = False) -> Stream[bytes]:
@@ -132,18 +116,12 @@ class Exchange(Generic[Event]):
         With `hold_ending`, a good ending waits for `close`, so that the turn can be saved first.
         """
         if self._passes:
-            return BytePassthrough(
-                *self._parts(), hold_ending=hold_ending, rename=self._renames(), refill=self.profile.codex_backend
-            )
+            return BytePassthrough(*self._parts(), self._edits(), hold_ending=hold_ending)
         return ByteStream(*self._parts(), hold_ending=hold_ending)
 
     def events(self) -> Stream[list[Event]]:
         """Translate a 2xx answer as it arrives, into the client's events as typed dicts."""
-        return (
-            EventPassthrough(*self._parts(), rename=self._renames(), refill=self.profile.codex_backend)
-            if self._passes
-            else EventStream(*self._parts())
-        )
+        return EventPassthrough(*self._parts(), self._edits()) if self._passes else EventStream(*self._parts())
 
     def reply(self, status: int, body: bytes | str, headers: Mapping[str, str] | None = None) -> Reply:
         """Translate a whole answer: JSON, SSE or an error. The result is SSE if the client asked for a stream."""
@@ -186,21 +164,15 @@ class Exchange(Generic[Event]):
             return machine, DeltaReader(machine, self.profile.reader)
         return machine, UPSTREAMS[self.profile.protocol].reader(machine)
 
-    def _renames(self) -> bool:
-        return self._request is not None and self._request.json.get("model", "") != self._context.model
+    def _edits(self) -> Edits:
+        renamed = self._request is not None and self._request.json.get("model", "") != self._context.model
+        return Edits(self._context.model if renamed else None, refill=self.profile.codex_backend)
 
     def _error_reply(self, status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
         error = read_error_body(body, status if status >= 400 else 502, headers, self._context.clock())
         reply = self.fail(error)
         # An error that is already in the client's form keeps whatever else the provider put in it.
-        given, ours = loads_object(body) if self._passes else None, loads_object(reply.body)
-        if (
-            given
-            and ours
-            and ours.keys() <= given.keys()
-            and error.code != "context_length_exceeded"
-            and _is_usable(given["error"])
-        ):
+        if self._passes and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):
             return Reply(reply.status, reply.headers, self._context.without_key(body))
         return reply
 
@@ -209,7 +181,7 @@ class Exchange(Generic[Event]):
         machine, reader = self._parts()
         machine.writer, machine.context.log = Writer(machine.context), Diagnostics()
         try:
-            if self._path.endswith("/count_tokens"):
+            if self._path.endswith("/count_tokens") or self._context.request.body.get("background"):  # no turn to read
                 machine.start()
                 machine.finish("stop")
             else:
@@ -218,12 +190,14 @@ class Exchange(Generic[Event]):
             return self.fail(unreadable(fault, body))
         if machine.ending and machine.ending.error and (machine.overruled or not machine.blocks):
             return self.fail(machine.ending.error)
-        if self._renames() and "model" in (parsed := loads_object(body) or {}):
+        if self._edits().model is not None and "model" in (parsed := loads_object(body) or {}):
             body = dumps({**parsed, "model": self._context.model})
         return Reply(200, dict(JSON_HEADERS), body)
 
 
-def _is_usable(error: object) -> bool:
-    return isinstance(error, dict) and all(
-        isinstance(error.get(key), str) and error[key] for key in ("message", "type")
-    )
+def _has_the_form_of(theirs: bytes, ours: bytes) -> bool:
+    given = loads_object(theirs) or {}
+    error = given.get("error")
+    if not (isinstance(error, dict) and given.keys() >= (loads_object(ours) or {}).keys()):
+        return False
+    return all(isinstance(error.get(key), str) and error[key] for key in ("message", "type"))

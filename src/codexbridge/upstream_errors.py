@@ -1,7 +1,8 @@
-"""Reads the many shapes in which providers report an error."""
+"""Makes an `UpstreamError` of the many ways in which providers fail."""
 
 import re
 import string
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any
 
@@ -137,3 +138,24 @@ def _wait_in_headers(headers: Mapping[str, str], now: float) -> float | None:
         return max(0, parsedate_to_datetime(values["retry-after"]).timestamp() - now)
     except (ValueError, OverflowError):
         return None
+
+
+def interrupted(cause: BaseException | str) -> UpstreamError:
+    """The error for a link that broke."""
+    if isinstance(cause, UpstreamError):
+        return cause
+    if isinstance(cause, BaseException):
+        cause = f"The upstream's reply broke off: {type(cause).__name__}: {cause}".removesuffix(": ")
+    return UpstreamError(cause, code="stream_interrupted")
+
+
+def unreadable(fault: Exception, data: bytes) -> UpstreamError:
+    """The error for `data`, on which a reader raised `fault`."""
+    if isinstance(fault, UpstreamError):
+        return fault
+    if data.removeprefix(BOM_UTF8).lstrip().startswith((b"<", b"[{", b"[\n", b'{"error"')):
+        return read_error_body(data)
+    message = clipped(f"The upstream's reply is unreadable: {type(fault).__name__}: {fault}", 500)
+    error = UpstreamError(message, code="invalid_reply")
+    error.__cause__ = fault
+    return error

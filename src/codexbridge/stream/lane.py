@@ -15,10 +15,12 @@ import msgspec
 
 from ..codec import dumps
 from ..sse import escape_separators
-from .blocks import Block
+from .blocks import Block, CallBlock
 from .roles import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
+_RUN_BEFORE_LANE = 3  # learning costs about as much as this many frames save
+_WORTHWHILE_BYTES = 256
 _BACKSLASH = ord("\\")
 _STRING = rb'(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
 _SAME_STRING = rb"(?P=text)"
@@ -34,12 +36,50 @@ _NOISE = (
 _SEQUENCE = re.compile(rb'"sequence_number":(\d+)')
 
 
+class Scout:
+    """Tells when a lane is worth learning."""
+
+    __slots__ = ("_before", "_patience", "run")
+
+    def __init__(self) -> None:
+        self.run = 0  # of frames that each held only a fragment
+        self._patience = _RUN_BEFORE_LANE
+        self._before = b""
+
+    def see(self, frame: bytes) -> bytes | None:
+        """Count a frame that held only a fragment. When it is time to learn from it, returns the one before."""
+        before, self._before = self._before, frame
+        self.run += 1
+        if self.run < self._patience:
+            return None
+        self.run, self._before = 0, b""
+        return before
+
+    def leave(self, lane: "Lane") -> int:
+        """Returns how many bytes the lane carried. Where frames keep changing shape, try less and less often."""
+        carried = lane.first_room - lane.room
+        self._patience = _RUN_BEFORE_LANE if carried > _WORTHWHILE_BYTES else 2 * self._patience
+        return carried
+
+
 class Lane:
-    __slots__ = ("_expected", "_fixed", "_head", "_hole", "_match", "_numbered", "_tail", "block", "room", "writer")
+    __slots__ = (
+        "_expected",
+        "_fixed",
+        "_head",
+        "_hole",
+        "_match",
+        "_numbered",
+        "_tail",
+        "block",
+        "first_room",
+        "room",
+        "writer",
+    )
 
     def __init__(self, frame: bytes, before: bytes, places: list[int], length: int, block: Block, room: int) -> None:
         self.block = block
-        self.room = room  # bytes that may pass before the limits must be looked at again
+        self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self._head = self._tail = b""  # of the event, around its string
         self._numbered = False
         self.writer: Writer | None = None
@@ -93,6 +133,8 @@ class Lane:
 
     def remember_output(self, output: bytes, text: str, writer: Writer) -> None:
         """Make a template of the one event that the remembered frame became."""
+        if type(self.block) is CallBlock and self.block.input:  # its events hold the input, not the fragments
+            return
         literal = dumps(text)
         if len(places := _places_of(literal, output)) == 1:
             self._head, self._tail = output[: places[0]], output[places[0] + len(literal) - 2 :]

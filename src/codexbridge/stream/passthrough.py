@@ -1,7 +1,7 @@
 """The same protocol on both sides: whole frames go through untouched, while a silent machine watches."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..codec import Json, dumps, loads_object
 from ..diagnostics import Diagnostics
@@ -14,15 +14,19 @@ from .translator import Out, Stream, concatenate
 _MODEL = re.compile(rb'("model": ?)"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
+class Edits(NamedTuple):
+    """The only changes to an upstream's own frames."""
+
+    model: str | None  # the client's name for it, where the upstream was sent another
+    refill: bool  # the ChatGPT backend leaves the final output empty, and SDKs read only that
+
+
 class Passthrough(Stream[Out]):
     """Writes only where the upstream did not: keepalives, an ending after a cut, a stream for a JSON body."""
 
-    def __init__(
-        self, machine: Machine, reader: Reader, *, hold_ending: bool = False, rename: bool = False, refill: bool = False
-    ) -> None:
+    def __init__(self, machine: Machine, reader: Reader, edits: Edits, *, hold_ending: bool = False) -> None:
         super().__init__(machine, reader, hold_ending=hold_ending)
-        self._model = machine.context.model if rename else None
-        self._refills = refill  # the ChatGPT backend leaves the final output empty, and SDKs read only that
+        self._model, self._refills = edits
         self._log = machine.context.log
         # Nothing is lost on this path, whatever the watching reader cannot place.
         machine.writer, machine.context.log = Writer(machine.context), Diagnostics()
@@ -82,10 +86,10 @@ class Passthrough(Stream[Out]):
         if self._machine.overruled:
             self._own_ending = None
         if self._own_ending is None:
-            if self.ending is not None and not self._announced and self._writer is not self._machine.writer:
+            if self.ending is not None and self._terminal != "sent" and self._writer is not self._machine.writer:
                 self._resume() if self._first else self._writer.start()
             return self._deliver(self._written_bytes())
-        if not (self._announced or self._due_ending()):
+        if not (self._terminal == "sent" or self._due_ending()):
             return self._deliver(b"")
         frames, self._own_ending = self._own_ending, []
         return self._deliver(b"".join(frames))

@@ -1,22 +1,19 @@
 """Drives a reader and the machine with an upstream's bytes, and hands back what the writer made of them."""
 
 from codecs import BOM_UTF8
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from ..codec import Json
 from ..errors import BridgeError, UpstreamError
 from ..sse import Framer, escape_separators, fields_of, lone_event, too_large
-from ..upstream_errors import clipped, read_error_body
-from .blocks import CallBlock
+from ..upstream_errors import interrupted, read_error_body, unreadable
 from .ending import Ending
-from .lane import Lane, learn
+from .lane import Lane, Scout, learn
 from .machine import Machine
 from .roles import Reader
 
 Out = TypeVar("Out")
 
-FRAMES_BEFORE_LANE = 3  # learning costs about as much as this many frames save
-_WORTHWHILE_BYTES = 256
 _BLANK = b" \t\r\n" + BOM_UTF8
 
 
@@ -33,12 +30,9 @@ class Stream(Generic[Out]):
         self._body: bytearray | None = bytearray()  # the input, for as long as it is not known to be SSE
         self._is_whole = False
         self._room = self._limits.stream_bytes
-        self._holds_ending = hold_ending
-        self._announced = False
+        self._terminal: Literal["held", "due", "sent"] = "held" if hold_ending else "due"
         self._lane: Lane | None = None
-        self._lent = 0
-        self._plain_frame = b""
-        self._patience = self._plain_frames_due = FRAMES_BEFORE_LANE
+        self._scout = Scout()
 
     @property
     def ending(self) -> Ending | None:
@@ -77,7 +71,7 @@ class Stream(Generic[Out]):
 
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """With `hold_ending`, end the input but keep the terminal event back, for `close` to send or to fail."""
-        if self._announced and not self._pending:
+        if self._terminal == "sent" and not self._pending:
             return self._join([])
         rest, body, self._body = self._framer.rest(), self._body, None
         outputs = [self._read(rest, None, terminated=False)] if rest.strip() and error is None else []
@@ -88,17 +82,17 @@ class Stream(Generic[Out]):
             except Exception as fault:
                 self._fail(unreadable(fault, bytes(body or b"")))
             cause = "holds no event of its protocol" if self._machine.phase == "idle" else "broke off before its end"
-            self._fail(_broken(error or f"The upstream's reply {cause}."))
+            self._fail(interrupted(error or f"The upstream's reply {cause}."))
         return self._join([*outputs, self._flush()])
 
     def close(self, error: BaseException | str | None = None) -> Out:
         """End the input and return the rest, with exactly one ending. Pass `error` if the link broke."""
         out = self.end_input(error)
-        if not self._holds_ending:
+        if self._terminal != "held":
             return out
-        self._holds_ending = False
-        if error is not None and not self._announced:
-            self._machine.retract(_broken(error))
+        self._terminal = "due"
+        if error is not None:
+            self._machine.retract(interrupted(error))
         return self._join([out, self._flush()])
 
     def body(self) -> Json:
@@ -134,7 +128,8 @@ class Stream(Generic[Out]):
     def _read(self, frame: bytes, lone: tuple[bytes, bytes] | None, terminated: bool = True) -> Out:
         """The general path."""
         if self._lane is not None:
-            self._leave(self._lane)
+            self._room -= self._scout.leave(self._lane)
+            self._lane = None
         if self._machine.ending is not None:
             return self._after_ending(frame, terminated)
         self._room -= len(frame)
@@ -148,38 +143,19 @@ class Stream(Generic[Out]):
             text = self._reader.read(data, event) if data else None
         except Exception as fault:
             is_cut = not terminated and not isinstance(fault, UpstreamError)
-            self._fail(_broken("The upstream's reply broke off mid-event.") if is_cut else unreadable(fault, data))
+            self._fail(interrupted("The upstream's reply broke off mid-event.") if is_cut else unreadable(fault, data))
             return self._flush()
         if text is None:
-            self._plain_frames_due = self._patience
-        else:
-            self._plain_frames_due -= 1
-            if self._plain_frames_due <= 0:
-                events = len(self._writer.events)
-                out = self._forward(frame, data, terminated)
-                self._enter(frame, text, out if events == 1 else None)
-                return out
-            self._plain_frame = frame
+            self._scout.run = 0
+        elif (before := self._scout.see(frame)) and (block := self._machine.open):
+            is_one_event = len(self._writer.events) == 1
+            out = self._forward(frame, data, terminated)
+            room = min(self._room, self._limits.event_bytes)
+            self._lane = learn(frame, before, text, self._reader.copies, block, room)
+            if self._lane and is_one_event and isinstance(out, bytes):
+                self._lane.remember_output(out, text, self._writer)
+            return out
         return self._forward(frame, data, terminated)
-
-    def _enter(self, frame: bytes, text: str, output: Out | None) -> None:
-        block = self._machine.open
-        self._lent = min(self._room, self._limits.event_bytes)
-        self._lane = lane = (
-            learn(frame, self._plain_frame, text, self._reader.copies, block, self._lent) if block else None
-        )
-        if lane is None:
-            self._plain_frames_due = self._patience
-        elif type(output) is bytes and not (type(block) is CallBlock and block.input):
-            lane.remember_output(output, text, self._writer)
-
-    def _leave(self, lane: Lane) -> None:
-        used = self._lent - lane.room
-        self._room -= used
-        self._lane = None
-        # Where frames keep changing shape, try less and less often.
-        self._patience = FRAMES_BEFORE_LANE if used > _WORTHWHILE_BYTES else 2 * self._patience
-        self._plain_frames_due = self._patience
 
     def _fail(self, error: UpstreamError) -> None:
         self._lane = None
@@ -190,9 +166,9 @@ class Stream(Generic[Out]):
     def _due_ending(self) -> Ending | None:
         """The ending, at the one moment at which the client is to be told it."""
         ending = self._machine.ending
-        if ending is None or self._announced or (self._holds_ending and ending.error is None):
+        if ending is None or self._terminal == "sent" or (self._terminal == "held" and ending.error is None):
             return None
-        self._announced = True
+        self._terminal = "sent"
         return ending
 
     def _repeat(self, lane: Lane, fragment: bytes, frame: bytes) -> Out:
@@ -248,23 +224,3 @@ def _event_in(frame: bytes) -> tuple[bytes, bytes]:
     if b"data" not in fields and (b"error" in fields or frame.lstrip().startswith(b"{")):
         raise read_error_body(fields.get(b"error", frame))  # some servers write an error with no `data:`
     return fields.get(b"data", b""), fields.get(b"event", b"")
-
-
-def _broken(cause: BaseException | str) -> UpstreamError:
-    if isinstance(cause, UpstreamError):
-        return cause
-    if isinstance(cause, BaseException):
-        cause = f"The upstream's reply broke off: {type(cause).__name__}: {cause}".removesuffix(": ")
-    return UpstreamError(cause, code="stream_interrupted")
-
-
-def unreadable(fault: Exception, data: bytes) -> UpstreamError:
-    if isinstance(fault, UpstreamError):
-        return fault
-    if data.lstrip(_BLANK).startswith((b"<", b"[{", b"[\n", b'{"error"')):
-        return read_error_body(data)
-    error = UpstreamError(
-        clipped(f"The upstream's reply is unreadable: {type(fault).__name__}: {fault}", 500), code="invalid_reply"
-    )
-    error.__cause__ = fault
-    return error

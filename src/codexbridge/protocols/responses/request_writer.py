@@ -13,6 +13,7 @@ from ...request.model import (
     Reasoning,
     Request,
     Text,
+    Tool,
     Turn,
     WebSearch,
     text_of,
@@ -31,32 +32,11 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     _write_history(body, request, profile, log)
     if request.streaming:
         body["stream"] = True
-    tools = [
-        # Left out, `strict` would mean strict here, and the model would fill in every optional argument.
-        without_none(
-            type="function",
-            name=t.name,
-            description=t.description,
-            parameters=t.parameters,
-            strict=bool(t.strict),
-        )
-        for t in request.tools
-    ]
-    tools += [tool.value for tool in request.hosted_tools]
-    if request.web_search is not None:
-        tools.append(_search_tool(request.web_search))
-    if tools:
-        body["tools"] = tools
-    if choice := request.tool_choice:
-        forced = (
-            {"type": tools[0]["type"]}
-            if choice.mode == "required" and len(tools) == 1 and not request.tools
-            else choice.mode
-        )
-        body["tool_choice"] = {"type": "function", "name": choice.tools[0].name} if choice.tools else forced
-    if wanted := request.format:
-        spelled = {"type": "json_object"} if wanted.schema is None else {"type": "json_schema", **schema_fields(wanted)}
-        body["text"] = {"format": spelled}
+    _write_tools(body, request)
+    if (wanted := request.format) and wanted.schema is not None:
+        body["text"] = {"format": {"type": "json_schema", **schema_fields(wanted)}}
+    elif wanted:
+        body["text"] = {"format": {"type": "json_object"}}
     if "max_tokens" in request.options:
         request.options["max_tokens"] = max(request.options["max_tokens"], _FEWEST_OUTPUT_TOKENS)
     body["store"] = False
@@ -74,6 +54,25 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if profile.codex_backend:
         fit_to_codex_backend(body, log)
     return body
+
+
+def _write_tools(body: Json, request: Request) -> None:
+    tools = [*map(_function, request.tools), *[tool.value for tool in request.hosted_tools]]
+    if request.web_search is not None:
+        tools.append(_search_tool(request.web_search))
+    if tools:
+        body["tools"] = tools
+    if (choice := request.tool_choice) and choice.tools:
+        body["tool_choice"] = {"type": "function", "name": choice.tools[0].name}
+    elif choice:
+        forces_hosted_tool = choice.mode == "required" and len(tools) == 1 and not request.tools
+        body["tool_choice"] = {"type": tools[0]["type"]} if forces_hosted_tool else choice.mode
+
+
+def _function(tool: Tool) -> Json:
+    # Left out, `strict` would mean strict here, and the model would fill in every optional argument.
+    function = {"type": "function", "name": tool.name, "parameters": tool.parameters, "strict": bool(tool.strict)}
+    return function | {"description": tool.description} if tool.description else function
 
 
 def _write_history(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
