@@ -22,7 +22,8 @@ def create_app(upstream: Profile | str = "deepseek", token: str | None = None) -
 
     @asynccontextmanager
     async def lifespan(app: FastAPI):
-        async with httpx2.AsyncClient() as app.state.http:
+        # Each open stream holds a connection.
+        async with httpx2.AsyncClient(limits=httpx2.Limits(max_connections=1000)) as app.state.http:
             yield
 
     async def current_user(authorization: Annotated[str, Header()] = "") -> str:

@@ -22,8 +22,8 @@ def test_signed_reasoning_returns_to_a_messages_upstream(codex, gateway, upstrea
 
 
 def test_outlasts_a_silence_longer_than_its_idle_timeout(codex, run_gateway, upstream, tmp_path):
-    model = f'[models."*"]\nupstream = "deepseek"\nbase_url = "{upstream.url}"\n'
-    (config := tmp_path / "gateway.toml").write_text(f"timeouts.keepalive = 0.2\n{model}")
+    model = f'[[models."*"]]\nupstream = "deepseek"\nbase_url = "{upstream.url}"\n'
+    (config := tmp_path / "gateway.toml").write_text(f"timeouts.keepalive = 0.2\n{model}{model}")
     upstream.play([Paced("Done.", gap=2, stall_after=0)])
     with serve(upstream) as direct:
         assert "idle timeout" in codex.aim(direct, **IMPATIENT).run().log
@@ -39,7 +39,8 @@ def test_the_catalogue_gives_an_unknown_model_apply_patch_and_its_window(codex, 
     window = ["--context-window", "32000"]
     with run_gateway("--upstream", "deepseek", "--base-url", upstream.url, "--model", "deepseek-chat", *window) as url:
         if source == "url":
-            codex.aim(url, model_catalog_url=f"{url}/v1/models")
+            del codex.settings["model_providers.bridge.env_key"]  # as in the settings that `serve` prints
+            codex.aim(url, model_catalog_url=f"{url}/v1/models", experimental_bearer_token="unused")
         else:
             main(["catalogue", "deepseek-chat", "--provider", "deepseek", *window])
             (file := codex.home / "models.json").write_text(capsys.readouterr().out)

@@ -1,7 +1,9 @@
 """The gateway's guards, routes, log and settings."""
 
+import asyncio
 import json
 import logging
+import tomllib
 
 import pytest
 from starlette.applications import Starlette
@@ -12,7 +14,7 @@ from codexbridge import BridgeError, Limits
 from codexbridge.gateway import Gateway, load_config
 from codexbridge.integrations import Relay
 from codexbridge.testing import Failure, Turn, Usage
-from tests.integrations.rig import question, understood
+from tests.integrations.rig import question, understood, unused_url
 
 
 def client_of(upstreams, keys=(), peer="127.0.0.1", **options):
@@ -113,28 +115,42 @@ def test_codex_gets_its_catalogue(upstream):
 
 def test_each_request_is_logged_once_and_counted_without_keys_or_content(upstream, caplog):
     caplog.set_level(logging.INFO, "codexbridge.requests")
+    model = "m\n\x85\u2028forged"
     first, second = upstream([Failure(503)], name="a"), upstream([Turn("secret answer", usage=Usage(7, 3))], name="b")
     with client_of([first.candidate, second.candidate], ["secret-key"]) as client:
         client.post("/v1/responses", json=question())
         client.headers["x-api-key"] = "secret-key"
         client.post(
-            "/v1/responses", json=question(model="m\nforged", input="secret question", tools=[{"type": "file_search"}])
+            "/v1/responses",
+            json=question(model=model, input="secret question", tools=[{"type": "file_search"}]),
         )
         metrics = client.get("/metrics").text
     refused, served = map(json.loads, caplog.messages)
     assert (refused["status"], served["status"], served["failovers"]) == (401, 200, ["a:server_error"])
-    assert (served["direction"], served["model"], served["usage"]["output_tokens"]) == (
-        "responses>chat",
-        "m\nforged",
-        3,
-    )
-    assert served["diagnostics"] and "secret" not in caplog.text + metrics and caplog.text.count("\n") == 2
+    assert (served["direction"], served["model"], served["usage"]["output_tokens"]) == ("responses>chat", model, 3)
+    assert served["diagnostics"] and "secret" not in caplog.text + metrics and len(caplog.text.splitlines()) == 2
     assert set(metrics.splitlines()) >= {
         'codexbridge_requests_total{candidate="b",direction="responses>chat",status="200"} 1.0',
         'codexbridge_tokens_total{candidate="b",kind="input"} 7.0',
         'codexbridge_failovers_total{candidate="a"} 1.0',
         "codexbridge_active_requests 0.0",
     }
+
+
+def test_a_request_that_is_cancelled_during_its_upload_is_still_recorded(upstream):
+    records, headers = [], [(b"host", b"localhost"), (b"content-type", b"application/json")]
+    gateway = Gateway(Relay(upstream([]).candidate, on_record=records.append))
+    scope = {"type": "http", "method": "POST", "path": "/v1/responses", "query_string": b"", "headers": headers}
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(gateway(scope, asyncio.Event().wait, None), 0.01))
+    assert [record.outcome for record in records] == ["abandoned"]
+
+
+def test_a_store_that_cannot_be_reached_stops_the_start_and_keeps_its_password():
+    address = unused_url().replace("http://", "redis://:secret@")
+    with pytest.raises(BridgeError, match="store: it cannot be read") as raised:
+        load_config(store=address, **tomllib.loads(GOOD))
+    assert "secret" not in str(raised.value)
 
 
 def test_a_file_with_a_mark_and_crlf_sets_up_routes(upstream, tmp_path, monkeypatch):
@@ -181,11 +197,17 @@ GOOD = '[[models.m]]\nupstream = "chat"\nbase_url = "http://127.0.0.1:1"\n'
         ('models.m.upstream = "deepsek"', r"models\.m\.upstream: .*deepseek"),
         ('models.m.upstream = "chat"', r"models\.m\.base_url: "),
         ('models.m.upstream = "deepseek"', "DEEPSEEK_API_KEY"),
+        ('models.m.upstream = "anthropic"', "ANTHROPIC_API_KEY"),
+        (GOOD + 'key_variable = "ANTHROPIC_API_KEY"', r"models\.m\[0\]\.key_variable: "),
+        *((GOOD.replace(":1", end), r"models\.m\[0\]\.base_url: ") for end in (":port", "]", "/v1 ", "/v1#x")),
+        (GOOD + GOOD.replace(".m]", ".M]"), "letter case"),
+        (GOOD.replace(".m]", '."m\\u007f"]'), "printable"),
     ],
 )
 def test_a_mistake_in_the_file_names_its_key(tmp_path, monkeypatch, text, named):
     for name in "DEEPSEEK_API_KEY", "CODEXBRIDGE_CLIENT_KEYS":
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", " ")
     (path := tmp_path / "gateway.toml").write_text(text)
     with pytest.raises(BridgeError, match=rf"gateway\.toml: .*{named}"):
         load_config(path)

@@ -95,7 +95,8 @@ def test_shutdown_lets_a_stream_finish_and_ends_the_rest_truthfully(upstream, tm
 
 def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(upstream):
     provider, model = upstream(["Hello"]), 'odd "name" $HOME'
-    with serving("--upstream", "deepseek", "--base-url", provider.url, "--model", model) as (process, url):
+    flags = "--upstream", "deepseek", "--base-url", provider.url, "--model", model, "--context-window", 32000
+    with serving(*flags) as (process, url):
         assert understood(httpx2.post(url + "/messages", json=question("messages")).content, "messages").text == "Hello"
         process.send_signal(signal.SIGINT)
         codex, claude = process.stdout.read().split("# Claude Code")
@@ -105,7 +106,15 @@ def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(ups
     ours = settings["model_providers"][settings["model_provider"]]
     assert (ours["base_url"], ours["model_catalog_url"]) == (url, f"{url}/models")
     assert ours["experimental_bearer_token"], "without a key, Codex does not fetch the catalogue"
-    assert f"export ANTHROPIC_MODEL='{model}'" in claude
+    assert f"export ANTHROPIC_MODEL='{model}'\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS=32000\n" in claude
+
+
+def test_an_offer_of_http2_is_ignored_and_endless_headers_are_refused(upstream):
+    with serving("--upstream", "chat", "--base-url", upstream(["Hello"]).url) as (_, url):
+        reply = httpx2.post(url + "/responses", json=question(), headers={"connection": "upgrade", "upgrade": "h2c"})
+        assert understood(reply.content).text == "Hello"
+        with pytest.raises(httpx2.HTTPError):
+            httpx2.get(url + "/models", headers={"x-long": "a" * 2**20}).raise_for_status()
 
 
 @pytest.mark.parametrize(

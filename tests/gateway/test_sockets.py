@@ -57,6 +57,14 @@ def test_a_refusal_that_comes_after_a_keepalive_is_told_in_the_stream(upstream, 
     assert turn.failure.message.startswith("Slow down, [redacted].") and records[0].status == 429
 
 
+def test_a_slow_first_candidate_keeps_the_client_alive_and_its_late_failure_sends_the_retry_elsewhere(upstream):
+    slow = upstream([Paced("Slow", delay=0.15), Paced(Failure(503), delay=0.15)])
+    with running([slow.candidate, upstream(["Spare"]).candidate], timeouts=Timeouts(keepalive=0.02)) as (client, _):
+        first, *later = (client.post("/v1/responses", json=question()).content for _ in range(3))
+    assert first.count(b"event: response.in_progress") > 1 and understood(first).text == "Slow"
+    assert [(understood(body).ending, understood(body).text) for body in later] == [("error", ""), ("stop", "Spare")]
+
+
 def test_a_reset_a_stall_and_a_failover_leave_nothing_open(upstream):
     first = upstream([Paced(LONG, drop_after=5), Paced(LONG, stall_after=5), Failure(503)])
     with running([first.candidate, upstream([LONG]).candidate], timeouts=Timeouts(idle=0.3)) as (client, records):
@@ -149,6 +157,39 @@ def test_the_connection_to_the_upstream_is_reused(upstream):
         for _ in range(3):
             client.post("/v1/responses", json=question())
     assert (len(ports), len(records)) == (1, 3)
+
+
+def service(relay, http, **options):
+    async def route(request):
+        return await respond(request, relay, http, **options)
+
+    return serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])]))
+
+
+def test_a_pages_form_cannot_post_to_the_helper(upstream):
+    provider = upstream([])
+    with service(Relay(provider.candidate), httpx2.AsyncClient()) as url:
+        reply = httpx2.post(url + "/v1/responses", json=question(), headers={"content-type": "text/plain"})
+    assert (reply.status_code, provider.requests) == (415, [])
+
+
+def test_without_an_owner_no_id_reaches_an_upstream_that_keeps_everyones_turns(upstream):
+    provider = upstream([], "responses")
+    asked = question(previous_response_id="resp_1"), question(input=[{"type": "item_reference", "id": "msg_1"}])
+    with service(Relay(provider.candidate), httpx2.AsyncClient()) as url:
+        codes = [httpx2.post(url + "/v1/responses", json=body).json()["error"]["code"] for body in asked]
+    assert (codes, provider.requests) == (["previous_response_not_found", "item_not_found"], [])
+
+
+def test_a_full_connection_pool_is_not_blamed_on_the_upstream(upstream):
+    provider, spare = upstream([Paced(LONG, stall_after=5), "Still first"]), upstream([])
+    http = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=1), timeout=httpx2.Timeout(5, pool=0.05))
+    with service(Relay([provider.candidate, spare.candidate]), http) as url:
+        with httpx2.stream("POST", url := url + "/v1/responses", json=question()):
+            refused = httpx2.post(url, json=question())
+        assert eventually(lambda: provider.requests[0].abandoned)
+        assert understood(httpx2.post(url, json=question()).content).text == "Still first"
+    assert (refused.status_code, refused.json()["error"]["code"]) == (503, "no_free_connection")
 
 
 def test_the_helper_works_under_middleware_and_stores_nothing_without_an_owner(upstream):

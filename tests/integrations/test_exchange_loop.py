@@ -1,6 +1,7 @@
 """Each test runs through both transports and the gateway, with the upstream on a real socket."""
 
 import asyncio
+import gzip
 import ssl
 import threading
 
@@ -12,10 +13,14 @@ from codexbridge.gateway import Gateway
 from codexbridge.integrations import Candidate, Relay, Timeouts
 from codexbridge.integrations.transport import AsyncBridgeTransport, BridgeTransport
 from codexbridge.store import Conversations, MemoryStore
-from codexbridge.testing import PROTOCOLS, Call, Failure, Paced, Raw, Turn, Usage, read_history
+from codexbridge.testing import PROTOCOLS, Call, Failure, Paced, Raw, Turn, Usage, read_history, render, serve
 from tests.integrations.rig import LONG, PATHS, eventually, question, understood, unused_url
 
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # one for all, as each takes a while to make
+
+
+def reading_threads():
+    return [thread for thread in threading.enumerate() if "_read_into" in thread.name]
 
 
 class Client:
@@ -33,7 +38,9 @@ class Client:
         if self.layer != "sync":
             return asyncio.run(self._send_async(request))
         with httpx2.Client(verify=TLS) as http:
-            return httpx2.Client(transport=BridgeTransport(self.relay, http=http)).send(request)
+            response = httpx2.Client(transport=BridgeTransport(self.relay, http=http)).send(request)
+            assert eventually(lambda: not reading_threads())
+        return response
 
     async def _send_async(self, request):
         async with httpx2.AsyncClient(verify=TLS) as http:
@@ -100,12 +107,36 @@ def test_a_refused_connection_fails_over_and_is_a_502_when_nothing_is_left(clien
     assert client_of(dead).ask().status_code == 502
 
 
-def test_a_silent_candidate_is_given_up_at_the_first_output_limit(client_of, upstream):
-    silent = upstream([Paced(LONG, stall_after=0)])
-    timeouts = Timeouts(first_output=0.3, keepalive=0.02, idle=2)
+@pytest.mark.parametrize("step", [Paced(LONG, stall_after=0), Paced(LONG, delay=60)], ids=["body", "headers"])
+def test_a_silent_candidate_is_given_up_at_the_first_output_limit(client_of, upstream, step):
+    silent = upstream([step])
+    timeouts = Timeouts(first_output=0.3, keepalive=0.02)
     client = client_of([silent.candidate, upstream(["Hello"]).candidate], timeouts=timeouts)
     assert understood(client.ask().content).text == "Hello"
-    assert eventually(lambda: silent.requests[0].abandoned or client.layer == "sync")
+    assert eventually(lambda: silent.requests[0].abandoned)
+
+
+def test_the_first_output_limit_does_not_bound_a_later_silence(client_of):
+    frames = render(Turn(LONG), "chat")
+
+    async def pausing(scope, receive, send):
+        if scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": b"".join(frames[:3]), "more_body": True})
+            await asyncio.sleep(0.7)
+            await send({"type": "http.response.body", "body": b"".join(frames[3:])})
+
+    with serve(pausing) as url:
+        client = client_of(Candidate("chat", base_url=url), timeouts=Timeouts(first_output=0.5))
+        assert understood(client.ask().content).text == LONG
+
+
+def test_a_candidate_that_cannot_take_the_request_is_passed_over(client_of, upstream):
+    stateless, stateful = upstream([]), upstream(["Hello", Failure(429)], "responses")
+    client = client_of([stateless.candidate, stateful.candidate, stateless.candidate])
+    assert understood(client.ask(previous_response_id="resp_theirs").content).text == "Hello"
+    assert client.ask(previous_response_id="resp_theirs").status_code == 429
+    assert [(each.candidate, each.failovers) for each in client.records] == [("responses", ())] * 2
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -133,9 +164,18 @@ def test_an_unstreamed_reply_has_a_time_limit_and_a_size_limit(client_of, upstre
     assert large.ask(stream=False).json()["error"]["code"] == "limit_exceeded"
 
 
+@pytest.mark.parametrize("status", [200, 503])
+def test_a_compressed_reply_is_limited_by_its_unpacked_size(client_of, upstream, status):
+    packed = gzip.compress(b"x" * (8 << 20))
+    provider = upstream([Paced(Raw(packed, status, {"content-encoding": "gzip"}), stall_after=999)])
+    reply = client_of(provider.candidate, limits=Limits(event_bytes=1000), timeouts=Timeouts(idle=5)).ask()
+    assert reply.status_code == (502 if status == 200 else 503) and eventually(lambda: provider.requests[0].abandoned)
+
+
 def test_an_upstream_that_lingers_after_its_ending_does_not_hold_the_client(client_of, upstream):
-    client = client_of(upstream([Paced("Done", stall_after=999)]).candidate)
-    assert understood(client.ask().content).ending == "stop"
+    provider = upstream([Paced("Done", stall_after=999)])
+    assert understood(client_of(provider.candidate).ask().content).ending == "stop"
+    assert eventually(lambda: provider.requests[0].abandoned)
 
 
 def test_the_clients_own_mistake_does_not_fail_over(client_of, upstream):
@@ -172,6 +212,7 @@ def test_models_route_by_name_then_by_pattern(client_of, upstream):
         "exact",
         "pattern",
     ]
+    assert client_of({"a?c*": exact.candidate}).ask(model="abc").status_code == 404
     assert client.ask(model="other").json()["error"]["code"] == "model_not_found"
     assert (client.records[-1].status, client.records[-1].outcome) == (404, "refused")
 

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import agents
 import anthropic
@@ -111,6 +112,16 @@ def test_leaving_a_transports_stream_closes_the_upstream(upstream):
     assert [(record.status, record.outcome) for record in records] == [(499, "abandoned")] * 2
 
 
+def test_closing_a_sync_stream_frees_the_thread_that_waits_on_it(upstream):
+    provider, events = upstream([Paced(LONG, stall_after=2)]), []
+    with ThreadPoolExecutor() as pool, bridged(openai.OpenAI, provider.candidate) as sdk:
+        stream = sdk.responses.create(**question(), timeout=20)
+        reading = pool.submit(events.extend, stream)
+        assert eventually(lambda: events and events[-1].type == "response.output_text.delta")
+        stream.close()
+        assert reading.exception(10) is None and eventually(lambda: provider.requests[0].abandoned)
+
+
 @pytest.mark.parametrize("source", PROTOCOLS)
 @pytest.mark.parametrize("to", PROTOCOLS)
 def test_any_sdk_stream_is_wrapped_into_any_protocol(upstream, source, to):
@@ -180,6 +191,18 @@ def test_leaving_a_wrapper_closes_its_source(upstream):
     assert source.response.is_closed
     asyncio.run(leave())
     assert eventually(lambda: all(request.abandoned for request in provider.requests))
+
+
+@pytest.mark.parametrize("wrap", [wrap_events, wrap_sse])
+def test_closing_a_wrapper_that_was_never_read_closes_its_source(upstream, wrap):
+    provider = upstream(lambda _: Paced(LONG, stall_after=5))
+
+    async def leave():
+        await wrap(source := await opened(provider, asynchronous=True), "responses").aclose()
+        return source.response.is_closed
+
+    wrap(source := opened(provider), "responses").close()
+    assert source.response.is_closed and asyncio.run(leave())
 
 
 def test_an_async_wrapper_keeps_its_read_alive_across_keepalives(upstream):

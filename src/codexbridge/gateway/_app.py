@@ -5,10 +5,10 @@ from collections.abc import Collection
 from ..errors import BridgeError, RequestError
 from ..extras import needs
 from ..integrations import Relay
-from ..integrations._asgi import answer, refuse, target_of
+from ..integrations._asgi import answer, incoming_of, refuse
 from ..integrations._call import Call
 from ..integrations._http import async_io, client_options
-from ._guard import identify, require_json, require_local_program
+from ._guard import identify, is_local_program
 from ._observer import Observer
 
 with needs("gateway"):
@@ -55,28 +55,24 @@ class Gateway:
             await self._http.aclose()
 
     async def _respond(self, request: Request) -> Response:
-        headers, keys = dict(request.headers.items()), self._client_keys
-        path = (target := target_of(request)).partition("?")[0].rstrip("/")
-        if path == "/health":
+        incoming, keys, observer = incoming_of(request), self._client_keys, self._observer
+        if incoming.path == "/health":
             return JSONResponse({"status": "ok"})
-        if headers.get("upgrade", "").lower() == "websocket":
+        if incoming.headers.get("upgrade", "").lower() == "websocket":
             return _no_websockets()
-        owner, refusal = identify(headers, keys), None
-        try:
-            if owner is None:
-                raise RequestError("The client key is missing or wrong.", code="invalid_api_key", status=401)
-            if not keys:
-                require_local_program(headers, request.client.host if request.client else None)
-            if request.method == "POST":
-                require_json(headers, path)
-            elif path == "/metrics":
-                return Response(generate_latest(self._observer.registry), media_type=CONTENT_TYPE_LATEST)
-        except RequestError as error:
-            refusal = error
-        call = Call(self._relay, self._io, request.method, target, headers, owner, sole_owner=len(keys) < 2)
-        self._observer.began()
-        call.observers.insert(0, self._observer.ended)
-        return await (refuse(call, refusal) if refusal else answer(call, request, self._relay.limits.request_bytes))
+        owner = identify(incoming.keys, keys)
+        if owner is None:
+            refusal = RequestError("The client key is missing or wrong.", code="invalid_api_key", status=401)
+        elif not (keys or is_local_program(incoming.headers, request.client.host if request.client else None)):
+            message = "Without client keys, only programs on this machine that call it by a loopback name are served."
+            refusal = RequestError(message, code="forbidden", status=403)
+        elif incoming.path == "/metrics":
+            return Response(generate_latest(observer.registry), media_type=CONTENT_TYPE_LATEST)
+        else:
+            refusal = None
+        call = Call(self._relay, self._io, incoming, owner, sole_owner=len(keys) < 2, on_record=observer.ended)
+        observer.began()
+        return await (refuse(call, refusal) if refusal else answer(call, request))
 
 
 def _no_websockets() -> Response:

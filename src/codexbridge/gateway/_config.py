@@ -15,7 +15,7 @@ from ..integrations import Candidate, Relay, Timeouts
 from ..limits import Limits
 from ..protocols.protocol import checked
 from ..providers import Profile, get_profile
-from ..store import Conversations, open_store
+from ..store import Conversations, Store, open_store
 from ._guard import is_loopback
 
 KEYS_VARIABLE = "CODEXBRIDGE_CLIENT_KEYS"
@@ -73,19 +73,28 @@ def _build(given: _File) -> Config:
         raise _fault("host", f"an address other than loopback needs client keys: set {KEYS_VARIABLE}.")
     limits = Limits(**_typed(given.limits, dict.fromkeys(get_type_hints(Limits), _Positive), "limits"))
     routes = {model: _candidates(tables, f"models.{model}") for model, tables in given.models.items()}
-    try:
-        conversations = Conversations(open_store(given.store), ttl=given.store_days * 86400, limits=limits)
-    except (BridgeError, OSError) as error:
-        raise _fault("store", str(error)) from None
     relay = Relay(
         routes,
         timeouts=given.timeouts,
         cooldown=given.cooldown,
-        conversations=conversations,
+        conversations=Conversations(_store(given.store), ttl=given.store_days * 86400, limits=limits),
         strict=given.strict,
         limits=limits,
     )
     return Config(relay, keys, given.host, given.port, given.shutdown_seconds)
+
+
+def _store(address: str) -> Store:
+    try:
+        store = open_store(address)
+    except (BridgeError, OSError) as error:
+        raise _fault("store", str(error)) from None
+    try:
+        store.get(["probe"], 1)  # or a wrong address would show only once a reply had been paid for
+    except Exception as error:
+        store.close()
+        raise _fault("store", f"it cannot be read: {type(error).__name__}: {error}") from None
+    return store
 
 
 def _candidates(tables: object, path: str) -> list[Candidate]:
@@ -97,8 +106,8 @@ def _candidates(tables: object, path: str) -> list[Candidate]:
 def _candidate(table: object, path: str) -> Candidate:
     given = checked(table, _Candidate, path)
     changes = _typed(given.profile, get_type_hints(Profile), f"{path}.profile")
-    if given.key_variable and not os.environ.get(given.key_variable):
-        raise _fault(f"{path}.key_variable", "no environment variable of that name is set.")
+    if given.key_variable and not os.environ.get(given.key_variable, "").strip():
+        raise _fault(f"{path}.key_variable", "no environment variable of that name holds a key.")
     try:
         profile = get_profile(given.upstream).derive(**changes)
         key = os.environ[given.key_variable] if given.key_variable else None

@@ -1,8 +1,10 @@
 """The request log and the metrics."""
 
+import json
 import logging
 
-from ..codec import dumps_text
+from msgspec import to_builtins
+
 from ..extras import needs
 from ..integrations import RequestRecord
 
@@ -47,4 +49,4 @@ class Observer:
         for failover in record.failovers:
             self._failovers.labels(failover.rpartition(":")[0]).inc()
         if log.isEnabledFor(logging.INFO):
-            log.info(dumps_text(record))
+            log.info(json.dumps(to_builtins(record), separators=(",", ":")))  # ASCII, so no name can break the line

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 from shlex import quote
 
 from ..codec import dumps_text
@@ -24,19 +24,24 @@ def run(config: Config) -> None:
         gateway,
         log_level="warning",
         access_log=False,
+        http="h11",  # where httptools is installed, it takes headers of any size and loses a body sent with `Upgrade`
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=config.shutdown_seconds,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_news)
+    address = config.host.strip("[]"), config.port
     family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-    with socket.create_server((config.host, config.port), family=family, backlog=server.backlog) as listener:
+    with socket.create_server(address, family=family, backlog=server.backlog) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small frame waits for an ACK
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)
-        host = f"[{host}]" if ":" in host else host
-        print(_settings(f"http://{host}:{listener.getsockname()[1]}", config), flush=True)
-        with suppress(KeyboardInterrupt):
+        print(_settings(_url(*listener.getsockname()[:2]), config), flush=True)
+        with closing(config.relay.conversations.store), suppress(KeyboardInterrupt):
             uvicorn.Server(server).run([listener])
+
+
+def _url(address: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -47,6 +52,8 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def _settings(url: str, config: Config) -> str:
     model, keyed = next(iter(config.relay.models), None), bool(config.client_keys)
+    router = config.relay._router
+    window = router.context_window(model or next(iter(router.routes)))
     # Codex fetches the catalogue only for a provider that has a key.
     key = 'env_key = "CODEXBRIDGE_KEY"  # which holds a client key' if keyed else 'experimental_bearer_token = "unused"'
     lines = [
@@ -64,5 +71,6 @@ def _settings(url: str, config: Config) -> str:
         f"export ANTHROPIC_BASE_URL={quote(url)}",
         "export ANTHROPIC_AUTH_TOKEN=" + ('"$CODEXBRIDGE_KEY"' if keyed else "unused"),
         f"export ANTHROPIC_MODEL={quote(model)}" if model else "# export ANTHROPIC_MODEL=...",
+        f"export CLAUDE_CODE_MAX_CONTEXT_TOKENS={window}" if window else "# export CLAUDE_CODE_MAX_CONTEXT_TOKENS=...",
     ]
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from ..errors import RequestError, UpstreamError
 from ..exchange import Reply
 from ..extras import needs
 from ._call import CLIENT_LEFT, Call
+from ._incoming import Incoming
 
 with needs("gateway"):
     from starlette.requests import ClientDisconnect, Request
@@ -16,17 +17,22 @@ with needs("gateway"):
 _FAREWELL_SECONDS = 1
 
 
-def target_of(request: Request) -> str:
-    """The path below any mount point, and the query."""
+def incoming_of(request: Request, path: str | None = None) -> Incoming:
+    """Its path is the one below any mount point."""
     scope = request.scope
-    return f"{scope['path'].removeprefix(scope.get('root_path', ''))}?{scope['query_string'].decode('latin-1')}"
+    path = path or scope["path"].removeprefix(scope.get("root_path", ""))
+    return Incoming(request.method, path, scope["query_string"].decode("latin-1"), dict(request.headers.items()))
 
 
-async def answer(call: Call, request: Request, limit: int) -> Response:
+async def answer(call: Call, request: Request) -> Response:
     try:
-        return _Relayed(call, await _read(request, limit))
+        _check_type(call.incoming)
+        return _Relayed(call, await _read(request, call.relay.limits.request_bytes))
     except RequestError as error:
         return await refuse(call, error)
+    except BaseException:
+        await call.close()
+        raise
 
 
 async def refuse(call: Call, error: RequestError) -> Response:
@@ -35,10 +41,18 @@ async def refuse(call: Call, error: RequestError) -> Response:
     return Response(reply.body, reply.status, reply.headers)
 
 
+def _check_type(incoming: Incoming) -> None:
+    """A web page can post the other types, with the user's cookies, and its browser does not ask first."""
+    kind = incoming.headers.get("content-type", "").partition(";")[0].strip().lower()
+    is_form = (kind, incoming.route) == ("multipart/form-data", "/images/edits")
+    if incoming.route and kind != "application/json" and not is_form:
+        raise RequestError("The content type must be application/json.", code="unsupported_media_type", status=415)
+    if incoming.headers.get("content-encoding", "identity").lower() != "identity":
+        raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
+
+
 async def _read(request: Request, limit: int) -> bytes:
     body, declared = bytearray(), request.headers.get("content-length", "")
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
-        raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
     try:
         if not (declared.isdecimal() and float(declared) > limit):
             async for chunk in request.stream():

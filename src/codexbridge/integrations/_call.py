@@ -1,38 +1,45 @@
 """The exchange loop: send, fail over before the first output, translate under timers, save, end, record."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields, replace
+from enum import Enum, auto
 from functools import partial
+from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..codec import Json, dumps
 from ..errors import RequestError, UpstreamError
 from ..exchange import JSON_HEADERS, SSE_HEADERS, Exchange, ExchangeRecord, Reply
 from ..protocols import CLIENTS
-from ..sse import too_large
-from ..store import PendingTurn
-from ..stream.timers import Timers, timed_out
-from ..stream.translator import Stream
+from ..store import Conversations, PendingTurn
+from ..stream.timers import Timeouts
 from ..tokens import estimate_tokens
+from ._flow import Flow, failure_reply, read_whole
 from ._http import IO
-from ._links import Link, Refusal, advance, linger
+from ._incoming import Incoming
+from ._links import Link
 from ._models import describe_models
 from ._relay import Relay, RequestRecord
 from ._routing import Candidate, model_named_in
 
 CLIENT_LEFT = 499  # nginx's status for it
-# By their ends, since hosts and SDKs put anything in front.
-_PROTOCOL_AT = {
-    "/responses": "responses",
-    "/responses/compact": "responses",
-    "/chat/completions": "chat",
-    "/messages": "messages",
-    "/messages/count_tokens": "messages",
-    "/images/generations": "images",
-    "/images/edits": "images",
-}
+_LONGEST_LOGGED_NAME = 200
+
+
+class _Phase(Enum):
+    WAITING = auto()
+    STREAMING = auto()
+    LINGERING = auto()  # the client has its ending, but the upstream's body may have a little left
+    ANSWERED = auto()
+    CLOSED = auto()
+
+
+class _Attempt(NamedTuple):
+    candidate: Candidate
+    exchange: Exchange[Any]
+    link: Link
+    began: float
 
 
 class Call:
@@ -42,203 +49,194 @@ class Call:
     the upstream, which sees one key, would let any owner continue another's conversation.
     """
 
+    _flow: Flow[bytes]  # from the STREAMING phase on
+
     def __init__(
         self,
         relay: Relay,
         io: IO,
-        method: str,
-        target: str,
-        headers: Mapping[str, str],
+        incoming: Incoming,
         owner: str | None,
         *,
         sole_owner: bool = False,
+        timeouts: Timeouts | None = None,
+        on_record: Callable[[RequestRecord], object] | None = None,
     ) -> None:
-        self._relay, self._io, self._method, self._headers = relay, io, method, headers
-        self._owner, self._sole_owner = owner, sole_owner
-        path, _, self._query = target.partition("?")
-        self._path = path.rstrip("/")
+        self.relay, self.incoming = relay, incoming
+        self._io, self._owner, self._sole_owner = io, owner or "", sole_owner
+        self._conversations = None if owner is None else relay.conversations
+        self._timeouts = timeouts or relay.timeouts
+        self._observers = [observer for observer in (on_record, relay.on_record) if observer]
+        self._phase, self._began, self._model = _Phase.WAITING, monotonic(), ""
         self._turn = PendingTurn(b"")  # one that saves nothing
-        self._route = next((route for route in _PROTOCOL_AT if self._path.endswith(route)), "")
-        self._protocol = _PROTOCOL_AT.get(self._route) or ("messages" if "anthropic-version" in headers else "chat")
-        self._began = self._attempt_began = monotonic()
-        self._model = self._candidate = ""
-        self._failovers: list[str] = []
-        self._exchange: Exchange[Any] | None = None
-        self._link: Link | None = None
-        self._flow: tuple[Stream[bytes], Timers[bytes], Link] | None = None
+        self._attempts: list[_Attempt] = []
         self._error: RequestError | UpstreamError | None = None  # one that is no fault of an upstream
-        self._answered = self._closed = False
-        self.timeouts = relay.timeouts
-        self.observers: list[Callable[[RequestRecord], object]] = [relay.on_record] if relay.on_record else []
 
     @property
     def streaming(self) -> bool:
-        return self._flow is not None
+        return self._phase is _Phase.STREAMING or self._phase is _Phase.LINGERING
 
     async def start(self, data: bytes) -> Reply:
         try:
-            relayed = self._method == "POST" and self._route
-            reply = await self._relay_to_candidates(data) if relayed else _json(await self._look_up())
+            reply = await self._relay(data) if self.incoming.route else _json(await self._look_up())
         except RequestError as error:
-            reply = self.refuse(error)
+            return self.refuse(error)
         except Exception:
-            self._error = UpstreamError("The host's code failed.", code="internal_error", status=500)
+            self.abort(UpstreamError("The host's code failed.", code="internal_error", status=500))
             raise
-        self._answered = not self.streaming
+        if not self.streaming:
+            self._phase = _Phase.ANSWERED
         return reply
 
     async def read(self) -> bytes:
         """The next bytes for the client. The last call, after which `streaming` is false, may give none."""
-        if self._flow is None:
-            return b""
-        stream, timers, link = self._flow
-        if self._answered:
-            rest, self._flow = await linger(link, stream.ending), None
-            return stream.feed(rest)
-        out = b""
+        flow, stream, out = self._flow, self._flow.stream, b""
+        if self._phase is _Phase.LINGERING:
+            self._phase = _Phase.ANSWERED
+            return await flow.linger()
         while stream.ending is None:
-            if (out := await advance(stream, timers, link)) and stream.ending is None:
+            if (out := await flow.advance()) and stream.ending is None:
                 return out
+        if error := flow.early_error:  # after a keepalive it is too late to fail over, but the client's retry can
+            self.relay._router.blame(self._attempts[-1].candidate, error)
         saves = self._turn.saves and stream.ending.error is None
         if saves and out:
             return out  # only the terminal event waits for the store
         failure = await self._save(stream.body()) if saves else None
-        self._answered = True
+        if self._phase is _Phase.STREAMING:  # unless another thread has closed the call meanwhile
+            self._phase = _Phase.LINGERING
         return out + stream.close(failure)
 
     def refuse(self, error: RequestError | UpstreamError) -> Reply:
-        self._error = error
-        return Reply(error.status, dict(JSON_HEADERS), dumps(CLIENTS[self._protocol].error_body(error)))
+        self._phase, self._error = _Phase.ANSWERED, error
+        return Reply(error.status, dict(JSON_HEADERS), dumps(CLIENTS[self.incoming.protocol].error_body(error)))
 
     def abort(self, error: UpstreamError) -> bytes:
         """Hang up on the upstream at once. Returns the ending of a stream that has begun."""
-        if self._answered:
+        if (phase := self._phase) not in (_Phase.WAITING, _Phase.STREAMING):
             return b""
-        flow, self._flow, self._error = self._flow, None, error
-        if self._link is not None:
-            self._link.abort(error)
-        return flow[0].close(error) if flow else b""
+        self._phase, self._error = _Phase.ANSWERED, error
+        ending = self._flow.stream.close(error) if phase is _Phase.STREAMING else b""
+        for attempt in self._attempts:
+            attempt.link.abort(error)
+        return ending
 
     async def close(self) -> None:
-        if self._closed:
+        self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
+        phase, self._phase = self._phase, _Phase.CLOSED
+        if phase is _Phase.CLOSED:
             return
-        self._closed = True
-        if self._error is None:
-            self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
         try:
-            if self.observers:
+            if self._observers:
                 record = self._record()
-                for observer in self.observers:
+                for observer in self._observers:
                     observer(record)
-            if self._flow is not None:  # the client left as soon as it had its ending, as Codex does
-                await self.read()
+            if phase is _Phase.LINGERING:  # the client left as soon as it had its ending, as Codex does
+                await self._flow.linger()
         finally:
-            if self._link is not None:
-                await self._link.close()
+            if self._attempts:
+                await self._attempts[-1].link.close()
 
     async def _look_up(self) -> Json:
         """The APIs that need no upstream."""
-        collection, _, name = self._path.rpartition("/")
-        conversations = self._relay.conversations
-        if self._method in ("GET", "DELETE") and collection.endswith("/responses") and self._owner is not None:
-            action = conversations.get if self._method == "GET" else conversations.delete
+        method, conversations = self.incoming.method, self._conversations
+        collection, _, name = self.incoming.path.rpartition("/")
+        if method in ("GET", "DELETE") and collection.endswith("/responses") and conversations:
+            action = conversations.get if method == "GET" else conversations.delete
             found: Json = await self._io.run_blocking(action, name, self._owner)
             return found
-        if self._method == "GET" and (asked := re.search(r"/models(?:/(.+))?$", self._path)):
-            return describe_models(self._relay._router, asked[1], self._protocol, self._query)
-        raise RequestError(f"There is no {self._method} API at this path.", code="unknown_route", status=404)
+        if method == "GET" and (models := describe_models(self.relay._router, self.incoming)):
+            return models
+        raise RequestError(f"There is no {method} API at this path.", code="unknown_route", status=404)
 
-    async def _relay_to_candidates(self, data: bytes) -> Reply:
-        router, conversations = self._relay._router, self._relay.conversations
-        form_type = self._headers.get("content-type", "") if self._protocol == "images" else ""
-        self._model = model_named_in(data, self._relay.limits, form_type)
+    async def _relay(self, data: bytes) -> Reply:
+        protocol, router = self.incoming.protocol, self.relay._router
+        form_type = self.incoming.headers.get("content-type", "") if protocol == "images" else ""
+        self._model = model_named_in(data, self.relay.limits, form_type)
         candidates = router.candidates(self._model)
-        if self._protocol == "images":
-            candidates = [each for each in candidates if each.profile.protocol == "responses"]
-        turn = PendingTurn(data)
-        if self._protocol == "responses" and self._owner is not None and conversations.uses_store(data):
-            resolve = partial(conversations.resolve, pass_unknown=self._sole_owner)
-            self._turn = turn = await self._io.run_blocking(resolve, data, self._owner)
+        self._turn = turn = await self._resolve(data)
+        reply, refusals = None, []
         for place, candidate in enumerate(candidates, 1):
-            is_last = place == len(candidates)
-            self._candidate, self._attempt_began = candidate.name, monotonic()
             try:
-                self._exchange = exchange = await self._begin(candidate, turn)
-            except RequestError as refusal:
-                if (refusal.code, self._route) != ("unsupported_route", "/messages/count_tokens"):
-                    raise
-                self._exchange = None
-                return _json({"input_tokens": estimate_tokens(data, limits=self._relay.limits)})
-            silence = self.timeouts.idle if exchange.streaming else self.timeouts.whole_reply
-            self._link = link = self._io.send(exchange.request, silence)
-            reply = await (
-                self._first_output(exchange, link, is_last) if exchange.streaming else self._whole(exchange, link)
-            )
-            error = exchange.ending.error if exchange.ending and not self.streaming else None
-            if error is None or error.code == "store_failed" or not router.blame(candidate, error) or is_last:
+                exchange = await self._begin(candidate, turn)
+            except RequestError as refusal:  # another candidate may have what this one lacks
+                if (refusal.code, self.incoming.route) == ("unsupported_route", "/messages/count_tokens"):
+                    return _json({"input_tokens": estimate_tokens(data, limits=self.relay.limits)})
+                refusals.append(refusal)
+                continue
+            reply = await self._attempt(candidate, exchange, is_last=place == len(candidates))
+            if self.streaming:
                 return reply
-            self._failovers.append(f"{candidate.name}:{error.code}")
-            await link.close()
-        raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
+            await self._attempts[-1].link.close()
+            if not (error := exchange.ending.error if exchange.ending else None):
+                failure = await self._save(reply.body) if turn.saves else None
+                return reply if failure is None else exchange.fail(failure)
+            if not router.blame(candidate, error):
+                break
+        if reply is None:
+            raise next((each for each in refusals if each.code != "unsupported_route"), refusals[0])
+        return reply
+
+    async def _resolve(self, data: bytes) -> PendingTurn:
+        if self.incoming.protocol != "responses" or not Conversations.uses_store(data):
+            return PendingTurn(data)
+        if self._conversations is None:
+            Conversations(limits=self.relay.limits).resolve(data)  # holds no turn, and so refuses every id
+            return PendingTurn(data)
+        resolve = partial(self._conversations.resolve, pass_unknown=self._sole_owner)
+        turn: PendingTurn = await self._io.run_blocking(resolve, data, self._owner)
+        return turn
 
     async def _begin(self, candidate: Candidate, turn: PendingTurn) -> Exchange[Any]:
-        key = await self._io.run_blocking(candidate.api_key) if callable(candidate.api_key) else candidate.api_key
-        bridge = self._relay._bridge(self._protocol, candidate.profile)
-        model = None if candidate.model == self._model else candidate.model
-        path = "/v1" + self._route
-        return bridge.begin(turn.body, path=path, headers=self._headers, model=model, api_key=key, history=turn.history)
+        incoming, key = self.incoming, candidate.api_key
+        if incoming.protocol == "images" and candidate.profile.protocol != "responses":
+            raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
+        return self.relay._bridge(incoming.protocol, candidate.profile).begin(
+            turn.body,
+            path="/v1" + incoming.route,
+            headers=incoming.headers,
+            model=None if candidate.model == self._model else candidate.model,
+            api_key=await self._io.run_blocking(key) if callable(key) else key,
+            history=turn.history,
+        )
 
-    async def _first_output(self, exchange: Exchange[Any], link: Link, is_last: bool) -> Reply:
-        """Hold the reply back until the model answers, so that a failure can still fail over or have its own status."""
-        stream, held = exchange.stream(hold_ending=True), bytearray()
-        timers = Timers(stream, monotonic(), self.timeouts, keepalive_before_output=is_last)
-        link.punctual = self.timeouts.first_output < self.timeouts.idle
-        while not (stream.has_output or stream.ending or timers.kept_alive):
-            held += await advance(stream, timers, link)
-        link.punctual = False
-        if stream.ending and stream.ending.error and not stream.has_output:
-            return _failure(exchange, stream.ending.error)
-        self._flow = stream, timers, link
-        return Reply(200, dict(SSE_HEADERS), bytes(held))
-
-    async def _whole(self, exchange: Exchange[Any], link: Link) -> Reply:
-        limits, seconds, body = self._relay.limits, self.timeouts.whole_reply, bytearray()
-        limit = limits.stream_bytes if exchange.request.json.get("stream") else limits.event_bytes
-        deadline = monotonic() + seconds
-        try:
-            while (chunk := await link.read(deadline)) != b"":
-                body += chunk or b""
-                if len(body) > limit:
-                    raise too_large(limit, "A reply")
-                if monotonic() >= deadline:
-                    raise timed_out("no whole reply", seconds)
-        except UpstreamError as error:
-            return _failure(exchange, error)
-        reply = exchange.reply(200, bytes(body))
-        failure = await self._save(reply.body) if self._turn.saves and reply.status == 200 else None
-        return reply if failure is None else exchange.fail(failure)
+    async def _attempt(self, candidate: Candidate, exchange: Exchange[Any], *, is_last: bool) -> Reply:
+        timeouts = self._timeouts
+        silence = timeouts.idle if exchange.streaming else timeouts.whole_reply
+        first_silence = min(silence, timeouts.first_output) if exchange.streaming else silence
+        link = self._io.send(exchange.request, first_silence, silence)
+        self._attempts.append(_Attempt(candidate, exchange, link, monotonic()))
+        if not exchange.streaming:
+            return await read_whole(exchange, link, self.relay.limits, timeouts.whole_reply)
+        # A keepalive commits us to this candidate, so it is put off only where a limit was set for giving one up.
+        may_commit = is_last or timeouts.first_output == inf
+        flow = Flow(exchange.stream(hold_ending=True), link, timeouts, keepalive_before_output=may_commit)
+        opening = await flow.opening()
+        if error := flow.early_error:
+            return failure_reply(exchange, error)
+        self._phase, self._flow = _Phase.STREAMING, flow
+        return Reply(200, dict(SSE_HEADERS), opening)
 
     async def _save(self, response: Json | bytes) -> UpstreamError | None:
         try:
-            await self._io.run_blocking(self._relay.conversations.save, self._turn, response)
+            await self._io.run_blocking(self.relay.conversations.save, self._turn, response)
         except UpstreamError as error:
             return error
         return None
 
     def _record(self) -> RequestRecord:
-        if self._exchange is None:
-            known = ExchangeRecord(self._path, "", "", "", 200, "completed", None, None, None, 0, ())
-        else:
-            known = self._exchange.record
-        first = known.first_output_seconds
+        known = ExchangeRecord(self.incoming.path, "", "", "", 200, "completed", None, None, None, 0, ())
+        if self._attempts:
+            candidate, exchange, _, began = self._attempts[-1]
+            known = replace(exchange.record, candidate=candidate.name)
+            if known.first_output_seconds is not None:
+                known = replace(known, first_output_seconds=known.first_output_seconds + began - self._began)
         record = replace(
             RequestRecord(**{field.name: getattr(known, field.name) for field in fields(known)}),
-            failovers=tuple(self._failovers),
-            path=known.path[:200],
-            candidate=self._candidate,
-            model=self._model[:200],
-            first_output_seconds=None if first is None else first + self._attempt_began - self._began,
+            path=known.path[:_LONGEST_LOGGED_NAME],
+            model=self._model[:_LONGEST_LOGGED_NAME],
             duration_seconds=monotonic() - self._began,
+            failovers=tuple(f"{each.candidate.name}:{each.exchange.record.error}" for each in self._attempts[:-1]),
         )
         if (error := self._error) is None:
             return record
@@ -249,13 +247,3 @@ class Call:
 
 def _json(body: Json) -> Reply:
     return Reply(200, dict(JSON_HEADERS), dumps(body))
-
-
-def _failure(exchange: Exchange[Any], error: UpstreamError) -> Reply:
-    return exchange.reply(*error.answer) if isinstance(error, Refusal) else exchange.fail(error)
-
-
-def keys_in(headers: Mapping[str, str]) -> list[str]:
-    """The keys that a client shows. Claude Code may send both headers."""
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    return [key for key in (token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key")) if key]

@@ -6,21 +6,17 @@ The exchange loop is written once, as coroutines. Over a `BlockingLink` they nev
 import asyncio
 from collections.abc import AsyncIterable, Callable, Coroutine, Generator
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from math import inf
 from threading import Thread
 from time import monotonic, time
 from typing import Any, Protocol, TypeVar
 
 from ..errors import UpstreamError
-from ..stream.ending import Ending
-from ..stream.timers import Timers
-from ..stream.translator import Out, Stream
 from ..upstream_errors import read_error_body
 
 T = TypeVar("T")
 _READ_AHEAD_BYTES = 1 << 16
-_LINGER_SECONDS = 0.1
+NO_FREE_CONNECTION = "no_free_connection"  # the code of a failure that is ours, and no upstream's
 _CLOSED = "The upstream's reply was closed."
 
 
@@ -50,12 +46,15 @@ class Link(Protocol):
 
 
 class BlockingLink:
-    """Reads in the caller's thread, so its source needs a time-out of its own. A `punctual` read takes a thread."""
+    """Reads in the caller's thread, so its source needs a time-out of its own. A `punctual` read takes a thread.
 
-    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
+    `interrupt` makes a read that is under way in another thread return.
+    """
+
+    def __init__(self, chunks: Generator[bytes | None, None, None], interrupt: Callable[[], None]) -> None:
         self.punctual = False
-        self._chunks = chunks
-        self._pending: Future[bytes] | None = None
+        self._chunks, self._interrupt = chunks, interrupt
+        self._pending: Future[bytes | None] | None = None
         self._error: UpstreamError | None = None
 
     async def read(self, deadline: float) -> bytes | None:
@@ -71,20 +70,22 @@ class BlockingLink:
 
     def abort(self, error: UpstreamError) -> None:
         self._error = error
-        with suppress(ValueError):  # another thread is in a read, and hangs up when that returns
+        try:
             self._chunks.close()
+        except ValueError:  # another thread is in a read, and hangs up when that returns
+            self._interrupt()
 
     async def close(self) -> None:
         self.abort(UpstreamError(_CLOSED))
 
-    def _next(self) -> bytes:
+    def _next(self) -> bytes | None:
         chunk = next(self._chunks, b"")
         if self._error is not None:
             self._chunks.close()
             raise self._error
         return chunk
 
-    def _read_into(self, pending: Future[bytes]) -> None:
+    def _read_into(self, pending: Future[bytes | None]) -> None:
         try:
             pending.set_result(self._next())
         except Exception as error:
@@ -166,26 +167,6 @@ class AsyncLink:
 def _wake(waiter: "asyncio.Future[None] | None") -> None:
     if waiter is not None and not waiter.done():
         waiter.set_result(None)
-
-
-async def advance(stream: Stream[Out], timers: Timers[Out], link: Link) -> Out:
-    """Wait for the upstream or a timer, and return what that gives the client, which may be nothing."""
-    try:
-        chunk = await link.read(timers.deadline)
-    except Exception as error:
-        return stream.end_input(error)
-    if chunk:
-        return timers.feed(chunk, monotonic())
-    return timers.tick(monotonic()) if chunk is None else stream.end_input()
-
-
-async def linger(link: Link, ending: Ending | None) -> bytes:
-    """What soon follows a good ending: maybe a `[DONE]`, and the body's end, which frees the connection for reuse."""
-    rest, deadline, link.punctual = b"", monotonic() + _LINGER_SECONDS, True
-    with suppress(Exception):
-        while ending and not ending.error and monotonic() < deadline and (chunk := await link.read(deadline)) != b"":
-            rest += chunk or b""
-    return rest
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:

@@ -1,6 +1,7 @@
 """Which upstreams may serve a model, and in what order."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from time import monotonic
@@ -13,6 +14,7 @@ from ..errors import BridgeError, RequestError, UpstreamError
 from ..intake import read_body
 from ..limits import Limits
 from ..providers import Profile, get_profile
+from ._links import NO_FREE_CONNECTION
 
 _LONGEST_REST_SECONDS = 3600
 
@@ -40,13 +42,12 @@ class Candidate:
         self.model = model
         self.context_window = context_window
         self.name = name or profile.name
-        self.api_key = os.environ.get(profile.key_variable or "") if api_key is None else api_key
-        url = urlsplit(profile.base_url)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            message = f"{self.name} needs a base URL that begins with http:// or https://."
+        self.api_key = (os.environ.get(profile.key_variable or "", "").strip() or None) if api_key is None else api_key
+        if (scheme := _scheme(profile.base_url)) not in ("http", "https"):
+            message = f"{self.name} needs a base URL such as https://host/v1 or http://host:8000/v1."
             raise BridgeError(message, code="bridge.upstream.no_url", path="base_url")
         # A server of one's own, on plain HTTP, seldom asks for a key.
-        if self.api_key is None and profile.key_variable and url.scheme == "https":
+        if self.api_key is None and profile.key_variable and scheme == "https":
             raise BridgeError(f"{self.name} needs a key: set {profile.key_variable}.", code="bridge.key.missing")
         if isinstance(self.api_key, str):
             profile.auth_headers(self.api_key)  # refuses a malformed key now, not on each request
@@ -61,6 +62,11 @@ class Router:
         routes = upstreams if isinstance(upstreams, Mapping) else {"*": upstreams}
         self.routes = {model: _candidates(model, given) for model, given in routes.items()}
         self._exact = {model.lower(): candidates for model, candidates in self.routes.items()}
+        if len(self._exact) < len(routes) or not all(name.strip() and name.isprintable() for name in routes):
+            message = "Model names must be printable, and differ by more than letter case."
+            raise BridgeError(message, code="bridge.upstream.invalid", path="models")
+        # Only `*` is special: Claude Code's names have brackets.
+        self._patterns = {re.sub(r"[?[]", r"[\g<0>]", name): to for name, to in self._exact.items() if "*" in name}
         self._cooldown = cooldown
         self._resting_until: dict[Candidate, float] = {}
 
@@ -69,10 +75,14 @@ class Router:
         """The names that can be listed: those that are not patterns."""
         return [model for model in self.routes if "*" not in model]
 
+    def context_window(self, model: str) -> int | None:
+        """The smallest that is known among the candidates of a name in `routes`."""
+        return min((each.context_window for each in self.routes[model] if each.context_window), default=None)
+
     def candidates(self, model: str) -> list[Candidate]:
         """In the order given, but with those that failed lately last: a poor chance beats a sure refusal."""
         model, now = model.lower(), monotonic()
-        matches = (found for name, found in self._exact.items() if fnmatchcase(model, name.replace("[", "[[]")))
+        matches = (found for name, found in self._patterns.items() if fnmatchcase(model, name))
         if not (found := self._exact.get(model) or next(matches, None)):
             message = f"No upstream serves this model. The models are {', '.join(self.routes)}."
             raise RequestError(message, code="model_not_found", path="model", status=404)
@@ -80,7 +90,8 @@ class Router:
 
     def blame(self, candidate: Candidate, error: UpstreamError) -> bool:
         """Rest the candidate if another could do better, and say whether one could."""
-        if not (error.status in (408, 429) or error.status >= 500 or error.code == "insufficient_quota"):
+        is_passing = error.status in (408, 429) or error.status >= 500 or error.code == "insufficient_quota"
+        if not is_passing or error.code == NO_FREE_CONNECTION:
             return False
         rest = self._cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
         self._resting_until[candidate] = monotonic() + rest
@@ -97,6 +108,15 @@ def model_named_in(data: bytes, limits: Limits, form_type: str) -> str:
         return json.decode(data, type=_Named).model
     except (ValueError, RecursionError):
         return str(read_body(data, limits, form_type)[1].get("model") or "")
+
+
+def _scheme(url: str) -> str | None:
+    """None where the URL is malformed."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme if parts.hostname and parts.port != 0 and not re.search(r"[\s#]", url) else None
+    except ValueError:
+        return None
 
 
 def _candidates(model: str, given: Choice | Sequence[Choice]) -> list[Candidate]:

@@ -1,10 +1,9 @@
 """Translating a stream that the host has opened itself, with an SDK or an HTTP client."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from inspect import isawaitable
 from math import inf
-from time import monotonic
 from typing import Any, Literal, TypeVar, overload
 
 from .. import types
@@ -14,10 +13,11 @@ from ..errors import BridgeError
 from ..exchange import Exchange
 from ..protocols import UPSTREAMS
 from ..sse import encode_sse
-from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts, Timers
+from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
 from ..stream.translator import Out, Stream
 from ..upstream_errors import read_error
-from ._links import AsyncLink, advance, linger
+from ._flow import Flow
+from ._links import AsyncLink, finish
 
 Event = TypeVar("Event")
 _NO_TIMERS = Timeouts(idle=inf, keepalive=inf)
@@ -27,14 +27,14 @@ async def pace(
     stream: Stream[Out], chunks: AsyncIterable[bytes], timeouts: Timeouts = DEFAULT_TIMEOUTS
 ) -> AsyncGenerator[Out, None]:
     """Feed `chunks` to `stream` under the timers, and yield its output to the end. Closing it closes `chunks`."""
-    link, timers = AsyncLink(chunks), Timers(stream, monotonic(), timeouts)
+    flow = Flow(stream, link := AsyncLink(chunks), timeouts)
     try:
         while stream.ending is None:
-            if out := await advance(stream, timers, link):
+            if out := await flow.advance():
                 yield out
         if out := stream.close():
             yield out
-        if out := stream.feed(await linger(link, stream.ending)):
+        if out := await flow.linger():
             yield out
     finally:
         await link.close()
@@ -53,8 +53,7 @@ def wrap_sse(source: Any, to: str | Bridge[Any] | Exchange[Any], *, timeouts: Ti
     namespaced tools. With either of the last two, `source` may be any iterable of the SDK's events.
     A cut stream or an SDK's error becomes a failure ending, and leaving early closes `source`.
     """
-    stream = _exchange(source, to).stream()
-    return pace(stream, _async_bytes(source), timeouts) if isinstance(source, AsyncIterable) else _drive(stream, source)
+    return _wrap(source, _exchange(source, to).stream(), timeouts)
 
 
 @overload
@@ -75,10 +74,7 @@ def wrap_events(source: Iterable[Any], to: Literal["chat"]) -> Generator[types.C
 def wrap_events(source: Iterable[Any], to: Literal["messages"]) -> Generator[types.MessagesEvent, None, None]: ...
 def wrap_events(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Any:
     """As `wrap_sse`, but it yields the other protocol's events as typed dicts, and the time-outs are the SDK's own."""
-    stream = _exchange(source, to).events()
-    if isinstance(source, AsyncIterable):
-        return _each_async(pace(stream, _async_bytes(source), _NO_TIMERS))
-    return _each(_drive(stream, source))
+    return _wrap(source, _exchange(source, to).events(), _NO_TIMERS)
 
 
 def _exchange(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[Any]:
@@ -102,12 +98,21 @@ def _response_of(source: Any) -> Any:
     return getattr(source, "response", None) or getattr(source, "_response", None)  # the second is `stream()`'s
 
 
-def _drive(stream: Stream[Out], source: Iterable[Any]) -> Generator[Out, None, None]:
+def _wrap(source: Any, stream: Stream[Any], timeouts: Timeouts) -> Any:
+    """Closing a generator that has not begun runs none of its code, so each is first taken to a blank yield."""
+    if isinstance(source, AsyncIterable):
+        finish((async_wrapper := _drive_async(source, stream, timeouts)).asend(None))
+        return async_wrapper
+    next(wrapper := _drive(source, stream))
+    return wrapper
+
+
+def _drive(source: Iterable[Any], stream: Stream[Any]) -> Generator[Any, None, None]:
     response, cause = _response_of(source), None
     try:
+        yield None
         for chunk in map(_frame, source) if response is None else response.iter_bytes():
-            if out := stream.feed(chunk):
-                yield out
+            yield from _pieces(stream.feed(chunk))
             if stream.ending is not None and (stream.ending.error or b"[DONE]" in chunk):  # where the SDKs stop
                 break
     except Exception as fault:
@@ -115,25 +120,44 @@ def _drive(stream: Stream[Out], source: Iterable[Any]) -> Generator[Out, None, N
     finally:
         if hasattr(source, "close"):
             source.close()
-    if out := stream.close(cause):
-        yield out
+    yield from _pieces(stream.close(cause))
+
+
+async def _drive_async(
+    source: AsyncIterable[Any], stream: Stream[Any], timeouts: Timeouts
+) -> AsyncGenerator[Any, None]:
+    try:
+        yield None
+    except GeneratorExit:
+        await _close(source)
+        raise
+    async with aclosing(pace(stream, _async_bytes(source), timeouts)) as outputs:
+        async for out in outputs:
+            for piece in _pieces(out):
+                yield piece
 
 
 async def _async_bytes(source: AsyncIterable[Any]) -> AsyncGenerator[bytes, None]:
     response = _response_of(source)
+    chunks = (_frame(event) async for event in source) if response is None else response.aiter_bytes()
     try:
-        async with aclosing(
-            (_frame(event) async for event in source) if response is None else response.aiter_bytes()
-        ) as chunks:
+        async with aclosing(chunks):
             async for chunk in chunks:
                 yield chunk
     except Exception as fault:
         raise _cause(fault) from fault.__cause__
     finally:
-        if (close := getattr(source, "aclose", None) or getattr(source, "close", None)) and isawaitable(
-            closed := close()
-        ):
-            await closed
+        await _close(source)
+
+
+async def _close(source: object) -> None:
+    close = getattr(source, "aclose", None) or getattr(source, "close", None)
+    if close and isawaitable(closing := close()):
+        await closing
+
+
+def _pieces(out: bytes | list[Any]) -> list[Any]:
+    return out if isinstance(out, list) else [out] if out else []
 
 
 def _frame(event: Any) -> bytes:
@@ -149,16 +173,3 @@ def _cause(fault: Exception) -> Exception:
     """An SDK's `APIError` holds the provider's own error."""
     body = getattr(fault, "body", None)
     return read_error(body) if body and isinstance(body, dict) else fault
-
-
-def _each(batches: Generator[list[Event], None, None]) -> Generator[Event, None, None]:
-    with closing(batches):
-        for batch in batches:
-            yield from batch
-
-
-async def _each_async(batches: AsyncGenerator[list[Event], None]) -> AsyncGenerator[Event, None]:
-    async with aclosing(batches):
-        async for batch in batches:
-            for event in batch:
-                yield event

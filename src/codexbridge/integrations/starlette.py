@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ._asgi import answer, target_of
+from ._asgi import answer, incoming_of
 from ._call import Call
 from ._http import async_io
 from ._relay import Relay, RequestRecord
@@ -28,8 +28,6 @@ async def respond(
     """The response to a client's request, fetched with `http` from the relay's upstreams.
 
     The end of the request's path, or of `path`, picks the client's protocol. Turns are kept for `previous_response_id`
-    only under an `owner`, such as a user's id, and only that owner can see them. `on_record` gets the log record.
+    only under an `owner`, such as a user's id, and only that owner can go on from them. `on_record` gets the record.
     """
-    call = Call(relay, async_io(http), request.method, path or target_of(request), request.headers, owner)
-    call.observers += [on_record] if on_record else []
-    return await answer(call, request, relay.limits.request_bytes)
+    return await answer(Call(relay, async_io(http), incoming_of(request, path), owner, on_record=on_record), request)

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from ..exchange import Reply
 from ..extras import needs
-from ._call import Call, keys_in
+from ._call import Call
 from ._http import IO, async_io, blocking_io, client_options
+from ._incoming import Incoming
 from ._links import finish
 from ._relay import Relay
 from ._routing import Upstreams
@@ -69,15 +70,13 @@ class AsyncBridgeTransport(httpx2.AsyncBaseTransport):
 
 
 def _call(relay: Relay, io: IO, request: httpx2.Request) -> Call:
-    headers, url = dict(request.headers), request.url
-    owner = next(iter(keys_in(headers)), "")
-    call = Call(relay, io, request.method, f"{url.path}?{url.query.decode()}", headers, owner, sole_owner=True)
+    incoming = Incoming(request.method, request.url.path, request.url.query.decode(), dict(request.headers))
     # No socket lies between the SDK and us: it needs no keepalives, and its read time-out is ours to keep.
     given, patience = relay.timeouts, request.extensions.get("timeout", {}).get("read") or inf
-    call.timeouts = replace(
+    timeouts = replace(
         given, keepalive=inf, idle=min(given.idle, patience), whole_reply=min(given.whole_reply, patience)
     )
-    return call
+    return Call(relay, io, incoming, next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
 
 
 def _response(call: Call, reply: Reply) -> httpx2.Response:
