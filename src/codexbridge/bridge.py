@@ -155,7 +155,7 @@ class Bridge(Generic[Event]):
         # The reply echoes what the client sent, and not what we made of it.
         request = outbound.request
         request.model = str(sent.get("model") or "")
-        request.body = {name: value for name, value in sent.items() if name != "input" and name != "messages"}
+        request.body = {**sent, request.items_path: None}  # the history is not echoed, and can be large
         context = self._context(request, profile, outbound.plan, log)
         if api_key:
             context.api_key = api_key.strip()

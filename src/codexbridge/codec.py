@@ -36,13 +36,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Any:
     """Parse JSON, or raise ValueError. A lone surrogate becomes U+FFFD."""
     try:
-        try:
-            value = _decode(data)
-        except ValueError:
-            text = data if isinstance(data, str) else data.decode("utf-8-sig")
-            value = _decode(_dumps_mended(json.loads(text, parse_constant=_refuse_constant)))
-    except RecursionError:
-        raise ValueError(f"nested deeper than the limit of {depth}") from None
+        value = _decode(data)
+    except (ValueError, RecursionError):
+        value = _second_reading(data, depth)
     if len(data) > 2 * depth:
         check_depth(value, depth)
     return value
@@ -93,6 +89,14 @@ def check_depth(value: object, depth: int) -> None:
         if not level:
             return
     raise ValueError(f"nested deeper than the limit of {depth}")
+
+
+def _second_reading(data: bytes | bytearray | str, depth: int) -> Any:
+    text = data if isinstance(data, str) else data.decode()
+    try:
+        return _decode(_dumps_mended(json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant)))
+    except RecursionError:
+        raise ValueError(f"nested deeper than the limit of {depth}") from None
 
 
 def _dumps_mended(value: object) -> bytes:

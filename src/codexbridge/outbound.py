@@ -76,7 +76,13 @@ def prepare(inbound: Inbound, profile: Profile, limits: Limits, log: Diagnostics
         passes = not needs_the_bridge(inbound.body, inbound.path, profile)
     if inbound.path.endswith("/count_tokens") and not (passes and profile.counts_tokens):
         raise RequestError(f"{profile.name} does not count tokens.", code="unsupported_route", status=404)
-    return (_passed if passes else _translated)(inbound, profile, limits, log)
+    outbound = (_passed if passes else _translated)(inbound, profile, limits, log)
+    outbound.request.from_codex = "client_metadata" in inbound.body or _names_codex(inbound.headers)
+    return outbound
+
+
+def _names_codex(headers: dict[str, str]) -> bool:
+    return bool(headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()
 
 
 def _translated(inbound: Inbound, profile: Profile, limits: Limits, log: Diagnostics) -> Outbound:
@@ -85,8 +91,6 @@ def _translated(inbound: Inbound, profile: Profile, limits: Limits, log: Diagnos
         checked(request.options, CommonOptions)
     if inbound.protocol == "images":
         request.model = profile.image_host_model
-    if (headers := inbound.headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower():
-        request.from_codex = True
     plan = adapt(request, profile, limits, log)
     body = UPSTREAMS[profile.protocol].write_request(request, profile, log)
     request.items, request.history, request.tools = [], [], []  # an open stream has no use for them
@@ -108,7 +112,13 @@ def _passed(inbound: Inbound, profile: Profile, limits: Limits, log: Diagnostics
     for name, value in inbound.headers.items():
         if name.startswith(side.client_headers) and value.isascii() and value.isprintable():
             adapted.headers[name] = value
-    return Outbound(adapted, Request(inbound.protocol, given.model, bool(given.stream)), None)
+    return Outbound(
+        adapted,
+        Request(
+            inbound.protocol, given.model, bool(given.stream), items_path="input" if "input" in body else "messages"
+        ),
+        None,
+    )
 
 
 def _addressed(body: Json, data: bytes | None, route: str, profile: Profile, log: Diagnostics) -> AdaptedRequest[Any]:
@@ -116,7 +126,7 @@ def _addressed(body: Json, data: bytes | None, route: str, profile: Profile, log
         body, data = profile.rewrite(body), None
     side = UPSTREAMS[profile.protocol]
     path = (profile.path or side.path) + route
-    headers = {"content-type": "application/json", **side.headers}
+    headers = {"content-type": "application/json", **side.headers, **profile.headers}
     return AdaptedRequest(path, _url(profile.base_url, path), headers, body, data or dumps(body), tuple(log))
 
 

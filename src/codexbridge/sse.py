@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -64,14 +65,18 @@ class Framer:
 
 def lone_event(chunk: bytes) -> tuple[bytes, bytes] | None:
     """The data and the name of an event, if `chunk` is that one event in the usual layout, as nearly all are."""
+    if _CR in chunk:
+        return None
     head, _, rest = chunk.partition(b"data: ")
     data, _, end = rest.partition(b"\n")
-    if end != b"\n" or _CR in chunk:
-        return None
-    if not head:
-        return data, b""
-    line, newline, rest = head.partition(b"\n")
-    return (data, line[7:]) if newline and not rest and line[:7] == b"event: " else None
+    name = _name_in(head) if end == b"\n" and len(head) < 99 else None
+    return None if name is None else (data, name)
+
+
+@lru_cache(256)
+def _name_in(head: bytes) -> bytes | None:
+    found = re.fullmatch(rb"(?:event: (.*)\n)?", head)
+    return (found[1] or b"") if found else None
 
 
 def fields_of(frame: bytes) -> dict[bytes, bytes]:

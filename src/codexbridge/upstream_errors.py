@@ -81,7 +81,7 @@ def read_error(found: Any, status: int | None = None) -> UpstreamError:
 
 def clipped(text: str, length: int) -> str:
     """Never cuts a word, as the first half of a key would no longer be recognised and blanked."""
-    return text if len(text) <= length else text[:length].rstrip(_WORD_CHARACTERS) + "…"
+    return text if len(text) <= length else (text[:length].rstrip(_WORD_CHARACTERS) or text[:40]) + "…"
 
 
 def _message(fields: Json) -> str:

@@ -8,7 +8,16 @@ from ..request.model import OutputFormat, data_url
 from .protocol import without_none
 
 DONE = b"data: [DONE]\n\n"
-CLIENT_HEADERS = ("openai-beta", "originator", "session-id", "session_id", "thread-id", "x-codex-", "x-openai-")
+CLIENT_HEADERS = (
+    "openai-beta",
+    "originator",
+    "session-id",
+    "session_id",
+    "thread-id",
+    "x-codex-",
+    "x-openai-subagent",
+    "x-openai-internal-",
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "insufficient_quota",

@@ -95,6 +95,7 @@ class Profile:
     base_url: str = ""
     path: str | None = None
     key_variable: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sources: Mapping[str, str] = field(default_factory=dict, repr=False)
     models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
 
@@ -110,9 +111,11 @@ class Profile:
     samples_while_thinking: bool = _UNSET
     reasoning_field: Literal["as_received", "reasoning_content", "reasoning", "content"] | None = "as_received"
     requires_reasoning: bool = False
+    unsigned_call: Mapping[str, Any] | None = None
     think_tags: bool = True
 
     notice_role: Literal["user", "system", "developer"] = _UNSET
+    joins_user_messages: bool = False
     alternates: bool = False
     opens_with_user: bool = _UNSET
     prefill: bool = True
@@ -125,6 +128,7 @@ class Profile:
     max_tools: int | None = None
     bare_refs: bool = False
     formats: tuple[str, ...] = _UNSET
+    formats_with_tools: bool = True
     web_search: Literal["openai", "anthropic", "zhipu", "xiaomi"] | None = None
     image_host_model: str = "gpt-5.4-mini"
 
@@ -151,7 +155,7 @@ class Profile:
             except msgspec.ValidationError as error:
                 raise BridgeError(f"{name}: {error}", code="bridge.profile.invalid", path=name) from None
         try:
-            _ = self.legal_call_id, self._variants  # a mistake should show now, and not on some request
+            _ = self.accepts_call_id, self._variants  # a mistake should show now, and not on some request
         except re.error as error:
             raise BridgeError(
                 f"call_id_pattern: {error}", code="bridge.profile.invalid", path="call_id_pattern"
@@ -185,9 +189,9 @@ class Profile:
         return sha256(f"{self.name} {self.base_url.rstrip('/')}".encode()).hexdigest()[:12]
 
     @cached_property
-    def legal_call_id(self) -> re.Pattern[str]:
-        """`call_id_pattern`, compiled."""
-        return re.compile(self.call_id_pattern, re.DOTALL)
+    def accepts_call_id(self) -> Callable[[str], object]:
+        """Tells whether an id fits `call_id_pattern`."""
+        return bool if self.call_id_pattern == ".+" else re.compile(self.call_id_pattern, re.DOTALL).fullmatch
 
     @cached_property
     def _variants(self) -> list[tuple[str, Self]]:

@@ -31,7 +31,7 @@ def adapt(request: Request, profile: Profile, limits: Limits, log: Diagnostics) 
         ask_for_summary(request)
     tools = plan_tools(request, profile, log)
     _fit_items(request, profile, tools, limits, log)
-    repair = HistoryRepair(request, profile.legal_call_id, limits.depth, log)
+    repair = HistoryRepair(request, profile.accepts_call_id, limits.depth, log)
     repair.run()
     _give_the_model_a_turn(request, profile, log)
     check = plan_format(request, request.format, profile, log) if request.format else None
@@ -99,7 +99,7 @@ def _give_the_model_a_turn(request: Request, profile: Profile, log: Diagnostics)
     if not history:
         raise RequestError("there is nothing to answer.", path=request.items_path)
     start = int(type(first := history[0]) is Message and first.role == "system")
-    spoken = next((entry for entry in history[start:] if _has_words(entry)), None)
+    spoken = next(filter(_has_words, history[start:]), None)
     if spoken is None or (profile.opens_with_user and type(spoken) is Turn):
         log.repaired("history.no_prompt", request.items_path, "a user message was added to open the conversation")
         history.insert(start, Message("user", [Text("Begin.")]))

@@ -7,17 +7,26 @@ from ..diagnostics import Diagnostics
 from ..providers.profile import Profile
 from ..stream.ending import Ending, TerminalHook
 from .model import Message, OutputFormat, Request, Text, Turn
-from .schemas import can_be_strict
+from .schemas import can_be_strict, has_open_object, with_closed_objects, without_bounds
 
 
 def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: Diagnostics) -> TerminalHook | None:
     """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
     path = request.option_paths.get("format", "format")
-    if ("json_object" if wanted.schema is None else "json_schema") not in profile.formats:
+    formats = profile.formats if profile.formats_with_tools or not request.tools else ()
+    to_anthropic = profile.protocol == "messages" != request.protocol
+    if ("json_object" if wanted.schema is None else "json_schema") not in formats or (
+        to_anthropic and has_open_object(wanted.schema)
+    ):
         log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
-        request.format = OutputFormat(None) if "json_object" in profile.formats else None
+        request.format = OutputFormat(None) if "json_object" in formats else None
         _add_instruction(request.history, _instruction(wanted))
-    elif profile.protocol == "messages" or can_be_strict(wanted.schema or {}, request.protocol, profile.protocol):
+    elif to_anthropic:
+        request.format = replace(wanted, schema=with_closed_objects(loose := without_bounds(wanted.schema or {})))
+        if loose == wanted.schema:
+            return None
+        log.degraded("format.prompted", path, f"{profile.name} cannot enforce bounds, so they are only described")
+    elif can_be_strict(wanted.schema or {}, request.protocol, profile.protocol):
         return None
     else:
         log.degraded("format.prompted", path, f"{profile.name} cannot enforce this schema, so it is only a guide")

@@ -4,8 +4,8 @@ What becomes of an item depends only on what precedes it, once its turn is answe
 to a longer request with the same beginning, and prompt caches keep hitting.
 """
 
-import re
 from collections import deque
+from collections.abc import Callable
 from hashlib import sha256
 
 from ..codec import dumps_text, loads_object
@@ -18,10 +18,10 @@ _NO_RESULT = "No result was recorded for this call. It may or may not have run."
 class HistoryRepair:
     """Fills `request.history`. Afterwards every call has a legal, unique id, JSON arguments and a result."""
 
-    def __init__(self, request: Request, legal_id: re.Pattern[str], depth: int, log: Diagnostics) -> None:
+    def __init__(self, request: Request, is_legal: Callable[[str], object], depth: int, log: Diagnostics) -> None:
         self._request = request
         self._history = request.history
-        self._is_legal = legal_id.fullmatch
+        self._is_legal = is_legal
         self._depth = depth
         self._log = log
         self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
@@ -66,13 +66,9 @@ class HistoryRepair:
 
     def _add_message(self, message: Message) -> None:
         history = self._history
-        if (
-            message.role == "system"
-            and len(history) == 1
-            and type(history[0]) is Message
-            and history[0].role == "system"
-        ):
-            history[0].parts += message.parts
+        opening = history[0] if len(history) == 1 else None
+        if type(opening) is Message and opening.role == message.role == "system":
+            opening.parts += message.parts
         else:
             history.append(message)
 
@@ -105,10 +101,10 @@ class HistoryRepair:
         return derived
 
     def _add_result(self, result: Result) -> None:
-        if result.call_id not in self._asked:
+        if (asked := self._asked.get(result.call_id)) is None:
             self._add_stray(result)
             return
-        turn, call = self._asked[result.call_id]
+        turn, call = asked
         if call.result is not None and (twins := self._twins.get(result.call_id)):
             self._asked[result.call_id] = turn, (call := twins.popleft())
         if call.result is None:

@@ -3,9 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..codec import Json
+from ..codec import Json, dumps_text
 
 _COMBINERS = ("anyOf", "oneOf", "allOf")
+_BOUNDS = (
+    "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems "
+    "minProperties maxProperties"
+).split()
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
 _SCHEMA_SLOTS = (*_COMBINERS, "items", "prefixItems", "additionalProperties", "not", "if", "then", "else")
 
@@ -14,6 +18,23 @@ def with_object_root(schema: Json | None) -> Json:
     if schema and schema.get("type") == "object" and "properties" in schema:
         return schema
     return {"properties": {}, **(schema or {}), "type": "object"}
+
+
+def has_open_object(schema: Json | None) -> bool:
+    """Whether some object takes keys that the schema does not name, which Anthropic's structured output cannot say."""
+    objects = (node for node in _objects_in(schema) if node.get("type") == "object")
+    return any(node.get("additionalProperties", "properties" not in node) is not False for node in objects)
+
+
+def without_bounds(schema: Json) -> Json:
+    """Anthropic's structured output refuses these keywords. Like its SDK, we move them into the description."""
+
+    def described(node: Json) -> Json:
+        if bounds := {key: node.pop(key) for key in _BOUNDS if key in node}:
+            node["description"] = f"{node.get('description', '')} {dumps_text(bounds)}".lstrip()
+        return node
+
+    return dict(_rewritten(schema, described))
 
 
 def has_root_union(schema: Json) -> bool:

@@ -60,7 +60,7 @@ class Machine:
         self._open_calls = 0
 
     def start(self, model: str | None = None) -> None:
-        self._move("start")
+        self.phase = self.check("start")
         self.context.model = self.context.model or model or ""
         self.writer.start()
 
@@ -156,12 +156,12 @@ class Machine:
         self._advance()
 
     def set_usage(self, usage: Usage) -> None:
-        self._move("usage")
+        self.check("usage")
         self.usage = usage
 
     def defer_finish(self, reason: str) -> None:
         """Take no more output, and keep the reason while usage may still follow."""
-        self._move("defer")
+        self.check("defer")
         self.deferred_reason, self.latest, self.calls = reason, None, {}
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None = None) -> None:
@@ -206,19 +206,16 @@ class Machine:
             )
 
     def check(self, move: Move) -> Phase:
+        """The phase to which `move` leads. Raises if it is illegal."""
         following = TRANSITIONS[self.phase].get(move)
-        deferred = move == "output" and self.deferred_reason is not None
-        if following is None or deferred:
-            code = "delta_after_terminal" if deferred else _ILLEGAL_IN.get(self.phase, "delta_after_terminal")
-            state = "a finish is deferred" if deferred else f"the stream is {self.phase}"
-            raise BridgeError(f"The move {move!r} is illegal while {state}.", code=f"bridge.stream.{code}")
-        return following
-
-    def _move(self, move: Move) -> None:
-        self.phase = self.check(move)
+        if following is not None and (self.deferred_reason is None or move != "output"):
+            return following
+        code = "delta_after_terminal" if following else _ILLEGAL_IN.get(self.phase, "delta_after_terminal")
+        state = "a finish is deferred" if following else f"the stream is {self.phase}"
+        raise BridgeError(f"The move {move!r} is illegal while {state}.", code=f"bridge.stream.{code}")
 
     def _begin(self, block: Block) -> Block:
-        self._move("output")
+        self.check("output")
         if self.first_output_at is None:
             self.first_output_at = self.context.clock()
         self.latest = block
@@ -331,6 +328,6 @@ class Machine:
             self._close(self.open, whole=ending.phase is _COMPLETED)
         if self._queue:
             self.context.log.dropped("output.after_cut", "output", "what followed an unfinished call was not sent")
-        self._move(_MOVE_TO[ending.phase])
+        self.phase = self.check(_MOVE_TO[ending.phase])
         self.ended_at = self.context.clock()
         self.ending, self.open, self.latest, self.calls = ending, None, None, {}

@@ -35,8 +35,7 @@ class Passthrough(Stream[Out]):
 
     def keepalive(self) -> Out:
         if self.ending is None and not self._first:
-            # An event of ours would carry an id that the upstream's events then contradict.
-            return self._deliver(b": keepalive\n\n")
+            return self._deliver(self._writer.early_keepalive())
         if self.ending is None:
             self._resume()
             self._writer.keepalive()

@@ -75,6 +75,10 @@ class Writer:
 
     def keepalive(self) -> None: ...
 
+    def early_keepalive(self) -> bytes:
+        """For passthrough before the upstream's first event, whose id none of ours may contradict."""
+        return b": keepalive\n\n"
+
     def resume(self, first: Json, last: Json) -> None:
         """Take over an upstream's stream in the same protocol, given its first and latest events."""
 

@@ -175,13 +175,10 @@ class Stream(Generic[Out]):
         self._machine.extend(lane.block, fragment.decode())
         return self._flush()
 
-    def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
-        return self._flush()
-
     def _after_ending(self, frame: bytes, terminated: bool) -> Out:
         return self._flush()
 
-    def _written_bytes(self) -> bytes:
+    def _written_bytes(self, frame: bytes = b"", data: bytes = b"", terminated: bool = True) -> bytes:
         writer, trailer = self._writer, b""
         if self._machine.ending is not None and (ending := self._due_ending()):
             writer.end(ending)
@@ -191,6 +188,10 @@ class Stream(Generic[Out]):
             return trailer
         writer.events = []
         return escape_separators(writer.encode(events)) + trailer
+
+    def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
+        """The output for a frame that the general path has read."""
+        return self._flush()
 
     def _flush(self) -> Out:
         raise NotImplementedError
@@ -215,7 +216,7 @@ class EventStream(Stream[list[Any]]):
 
 
 class ByteStream(Stream[bytes]):
-    _flush = Stream._written_bytes
+    _flush = _forward = Stream._written_bytes
     _join = staticmethod(b"".join)  # type: ignore[assignment]
 
 

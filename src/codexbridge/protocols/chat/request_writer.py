@@ -1,5 +1,8 @@
 """Writes the request for a Chat provider."""
 
+from itertools import pairwise
+from operator import add
+
 from ...codec import Json
 from ...diagnostics import Diagnostics
 from ...providers.profile import Profile
@@ -89,6 +92,27 @@ def _add_search(body: Json, tools: list[Json], search: WebSearch, profile: Profi
         body["web_search_options"] = without_none(search_context_size=search.context_size, user_location=location)
 
 
+def _with_user_messages_joined(history: list[Message | Turn]) -> list[Message | Turn]:
+    """Some chat templates refuse two user messages in a row. Notices count, as they go up as user text."""
+    joined = history[:1]
+    for entry in history[1:]:
+        if type(entry) is Message and type(last := joined[-1]) is Message and (last.role == "user" or len(joined) > 1):
+            last.parts += entry.parts
+            last.role = "user"
+        else:
+            joined.append(entry)
+    return joined
+
+
+def _rejoined(parts: list[Part]) -> list[Part]:
+    """One `content` reaches the client in pieces where reasoning or a call interrupts it, even in mid-sentence."""
+    texts = [part.text for part in parts if type(part) is Text and not part.cache]
+    if len(texts) < len(parts):
+        return parts
+    seams = ("" if left[-1].isspace() or right[0].isspace() else "\n\n" for left, right in pairwise(texts))
+    return [Text(texts[0] + "".join(map(add, seams, texts[1:])))]
+
+
 class _MessageWriter:
     def __init__(self, request: Request, profile: Profile, log: Diagnostics) -> None:
         self._request = request
@@ -97,7 +121,8 @@ class _MessageWriter:
         self._messages: list[Json] = []
 
     def write(self) -> list[Json]:
-        for entry in self._request.history:
+        history = self._request.history
+        for entry in _with_user_messages_joined(history) if self._profile.joins_user_messages else history:
             if isinstance(entry, Turn):
                 self._add_turn(entry)
             elif entry.role == "user" or (self._messages and self._profile.notice_role == "user"):
@@ -132,12 +157,17 @@ class _MessageWriter:
                     "reasoning.alone", self._request.path(thoughts[0].at), "no words or calls came with it"
                 )
             return
+        if len(parts) > 1:
+            parts = _rejoined(parts)
         message: Json = {"role": "assistant", "content": self._content(parts) if parts else ""}
         self._messages.append(message)
         if turn.calls:
             self._add_calls(message, turn.calls)
         if thoughts or self._profile.requires_reasoning:
             self._restore_reasoning(message, thoughts)
+        if self._profile.unsigned_call and turn.calls and "extra_content" not in message["tool_calls"][0]:
+            self._log.repaired("reasoning.stand_in", self._request.path(turn.calls[0].at), "the call has no signature")
+            message["tool_calls"][0]["extra_content"] = self._profile.unsigned_call
 
     def _add_calls(self, message: Json, calls: list[Call]) -> None:
         """Put the calls on `message`, and their results after it."""

@@ -66,7 +66,7 @@ def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Req
         given.model or "",
         bool(given.stream),
         items=[Message("user", [Text(given.prompt), *images])],
-        items_path="images",
+        items_path="prompt",
         hosted_tools=[Native(tool)],
         tool_choice=ToolChoice("required"),
         options=other_fields(body, _FIELDS),

@@ -43,7 +43,7 @@ class MessagesReader(Reader):
         self._counted: tuple[Block | None, int, int] = None, 0, 0
         self._queries: dict[str | None, str] = {}
         self._server_blocks: list[Json] = []
-        self._usage = wire.Usage()
+        self._counts: Json = {}
         self._stop_reason: str | None = None
         self._stop_sequence: str | None = None
 
@@ -99,18 +99,13 @@ class MessagesReader(Reader):
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
         if usage is None:
             return
-        known = self._usage
-        for name in usage.__struct_fields__:
-            if (count := getattr(usage, name)) is not None:
-                setattr(known, name, count)
-        cached, written = known.cache_read_input_tokens or 0, known.cache_creation_input_tokens or 0
-        thinking = known.output_tokens_details and known.output_tokens_details.thinking_tokens
+        # A later count replaces an earlier one, and some servers send only those that changed.
+        self._counts = counts = self._counts | msgspec.to_builtins(usage)
+        cached, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
+        thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
+        used = counts.get("input_tokens", 0) + cached + written
         self.machine.ensure_started()
-        self.machine.set_usage(
-            Usage(
-                (known.input_tokens or 0) + cached + written, known.output_tokens or 0, cached, written, thinking or 0
-            )
-        )
+        self.machine.set_usage(Usage(used, counts.get("output_tokens", 0), cached, written, thinking))
 
     def _start(self, index: int | None, raw: Json) -> _Entry:
         machine, block = self.machine, msgspec.convert(raw, wire.Block)

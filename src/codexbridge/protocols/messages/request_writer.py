@@ -10,7 +10,7 @@ from ...errors import RequestError
 from ...providers.profile import Profile
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
 from ...request.options import merge, write_options
-from ...request.schemas import with_closed_objects, without_root_union
+from ...request.schemas import without_root_union
 from ..protocol import objects_in, without_none
 from .cache import place_cache_marks
 
@@ -35,9 +35,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         body["tools"] = tools
         _write_choice(body, request)
     if request.format is not None and request.format.schema is not None:
-        body["output_config"] = {
-            "format": {"type": "json_schema", "schema": with_closed_objects(request.format.schema)}
-        }
+        body["output_config"] = {"format": {"type": "json_schema", "schema": request.format.schema}}
     if "temperature" in request.options:
         _fit_sampling(request.options, log)
     write_options(body, request, profile, log)

@@ -97,7 +97,7 @@ class OutputDetails(Record):
     thinking_tokens: int | None = None
 
 
-class Usage(Record):
+class Usage(Record, omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None

@@ -52,6 +52,9 @@ class MessagesWriter(Writer):
     def keepalive(self) -> None:
         self.events.append({"type": "ping"})
 
+    def early_keepalive(self) -> bytes:
+        return self.encode([{"type": "ping"}])
+
     def open(self, block: Block) -> None:
         if type(block) is CallBlock:
             self._start(_tool_use(block, {}))

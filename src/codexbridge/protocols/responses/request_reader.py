@@ -32,7 +32,6 @@ def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Req
     given = checked(body, wire.Request)
     _refuse_server_state(given)
     request = Request("responses", given.model, bool(given.stream), items_path="input", body=body, option_paths=_PATHS)
-    request.from_codex = "client_metadata" in body
     request.compact = "endpoint" if path.endswith("/compact") else None
     if given.instructions:
         request.items.append(Message("system", [Text(given.instructions)]))
@@ -84,7 +83,9 @@ def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: D
     add = request.items.append
     for at, item in enumerate(items):
         kind = item.type or ("message" if item.role or not item.id else "item_reference")
-        if kind == "message":
+        if kind == "function_call_output" and type(item.output) is str:
+            add(Result(item.call_id or "", [Text(item.output)], at))
+        elif kind == "message":
             if item.role not in _ROLES:
                 raise RequestError("it must be system, developer, user or assistant.", path=f"input[{at}].role")
             add(Message(_ROLES[item.role], _parts(item.content, request, at, "content", log), at, item.phase))
@@ -93,8 +94,6 @@ def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: D
                 raise missing(f"input[{at}]", "name")
             arguments = item.arguments if type(item.arguments) is str else arguments_of(item, "function")
             add(Call(item.call_id or "", item.name, arguments, at, item.namespace))
-        elif kind == "function_call_output" and type(item.output) is str:
-            add(Result(item.call_id or "", [Text(item.output)], at))
         elif kind in _OUTPUTS:
             parts = _parts(item.output, request, at, "output", log)
             if kind == "apply_patch_call_output":

@@ -47,6 +47,10 @@ class ResponsesWriter(Writer):
     def keepalive(self) -> None:
         self._send({"type": "response.in_progress", "response": self._response})
 
+    def early_keepalive(self) -> bytes:
+        # Only an event resets Codex's idle timer, while the SDK refuses any before response.created.
+        return self.encode([{"type": "keepalive"}]) if self.context.request.from_codex else super().early_keepalive()
+
     def open(self, block: Block) -> None:
         self._form, self._delta, self._annotations = block.kind, None, []
         if type(block) is CallBlock:
