@@ -12,7 +12,7 @@ def efforts(entry):
 
 def test_the_profile_decides_images_and_reasoning_levels():
     assert catalogue_entry("deepseek-chat", "deepseek")["input_modalities"] == ["text"]
-    assert efforts(catalogue_entry("gemini-3", "gemini")) == ["none", "low", "medium", "high"]
+    assert efforts(catalogue_entry("gemini-2.5-flash", "gemini")) == ["none", "low", "medium", "high"]
     assert efforts(catalogue_entry("gpt-4o", "openai-chat")) == []
 
 

@@ -7,14 +7,16 @@ import pytest
 
 from codexbridge import Bridge, Profile, get_profile
 from codexbridge.providers import PROFILES
-from codexbridge.testing import check, read
+from codexbridge.testing import Reasoning, check, read
 
 from .helpers import (
     LOOPBACK,
     PNG,
     ask,
+    assistant,
     begin,
     bridge,
+    call,
     chat_stream,
     chunk,
     final,
@@ -23,6 +25,9 @@ from .helpers import (
     profile,
     refused,
     relay,
+    result,
+    roles,
+    said,
     sent,
     user,
 )
@@ -106,7 +111,17 @@ ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
 @pytest.mark.parametrize(
     ("upstream", "model", "effort", "expected"),
     [
-        ("openai-chat", "gpt-5", "xhigh", {"reasoning_effort": "xhigh"}),
+        ("openai-chat", "gpt-5", "xhigh", {"reasoning_effort": "high"}),
+        ("openai-chat", "gpt-5-mini", "none", {"reasoning_effort": "minimal"}),
+        ("openai-chat", "o3", "none", {"reasoning_effort": "low"}),
+        ("openai-chat", "gpt-5.1", "xhigh", {"reasoning_effort": "high"}),
+        ("openai-chat", "gpt-5.2", "minimal", {"reasoning_effort": "low"}),
+        ("openai-chat", "gpt-6-luna", "max", {"reasoning_effort": "xhigh"}),
+        ("openai-chat", "gpt-5-search-api", "high", {}),
+        ("openai-responses", "gpt-6-luna", "max", {"reasoning": {"effort": "max", "summary": "auto"}}),
+        ("openai-responses", "gpt-6.1-terra", "none", {"reasoning": {"effort": "none"}}),
+        ("openai-responses", "gpt-6.2-sol", "none", {"reasoning": {"effort": "low"}}),
+        ("openai-responses", "gpt-5.5-pro", "none", {"reasoning": {"effort": "medium"}}),
         ("openai-chat", "gpt-4o", "high", {}),
         ("openai-responses", "gpt-5", "high", {"reasoning": {"effort": "high", "summary": "auto"}}),
         ("openai-responses", "gpt-4o", "high", {}),
@@ -114,6 +129,13 @@ ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
         ("anthropic", "claude-opus-5", "max", ADAPTIVE | {"output_config": {"effort": "max"}}),
         ("anthropic", "claude-sonnet-4-5", "medium", {"thinking": {"type": "enabled", "budget_tokens": 8192}}),
         ("anthropic", "claude-3-5-haiku", "high", {}),
+        *(("anthropic", f"claude-{model}", "none", OFF) for model in ("opus-4-6", "opus-4-8", "opus-5", "sonnet-5")),
+        *(
+            ("anthropic", f"claude-{model}", "none", ADAPTIVE | {"output_config": {"effort": "low"}})
+            for model in ("fable-5", "fable-5-1", "opus-5-5", "sonnet-5-6", "opus-6")
+        ),
+        ("gemini", "gemini-2.5-flash", "none", {"reasoning_effort": "none"}),
+        *(("gemini", model, "none", {"reasoning_effort": "low"}) for model in ("gemini-2.5-pro", "gemini-3.8-flash")),
         ("deepseek", "m", "low", ON | {"reasoning_effort": "high"}),
         ("deepseek", "m", "xhigh", ON | {"reasoning_effort": "max"}),
         *((name, "m", "none", OFF) for name in ("deepseek", "zhipu", "minimax", "xiaomi", "moonshot")),
@@ -126,10 +148,18 @@ ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
         ("groq", "llama-3", "high", {}),
         ("groq", "qwen/qwen3-32b", "high", {"reasoning_effort": "default"}),
         ("groq", "openai/gpt-oss-20b", "xhigh", {"reasoning_effort": "high"}),
-        ("mistral", "m", "max", {"reasoning_effort": "xhigh"}),
+        *(("mistral", model, "high", {}) for model in ("devstral-2512", "codestral-latest", "mistral-small-2506")),
+        ("mistral", "mistral-medium-latest", "low", {"reasoning_effort": "high"}),
+        ("mistral", "mistral-small-2603", "none", {"reasoning_effort": "none"}),
+        ("mistral", "mistral-large-latest", "none", {"reasoning_effort": "low"}),
         ("xai", "grok-4.5", "xhigh", {"reasoning_effort": "high"}),
         ("xai", "grok-4.6", "xhigh", {"reasoning_effort": "xhigh"}),
-        *((name, "m", "max", {"reasoning_effort": "max"}) for name in ("vllm", "ollama")),
+        ("vllm", "m", "max", {"reasoning_effort": "max"}),
+        ("vllm", "Qwen/Qwen3.8-27B", "high", {"reasoning_effort": "xhigh"}),
+        ("vllm", "mistralai/Devstral-Small-2", "medium", {"reasoning_effort": "high"}),
+        *((name, "gpt-oss:20b", "max", {"reasoning_effort": "high"}) for name in ("vllm", "ollama")),
+        ("ollama", "qwen3-coder", "high", {}),
+        ("ollama", "qwen3", "none", {"reasoning_effort": "none"}),
         ("llama.cpp", "m", "none", {"chat_template_kwargs": {"enable_thinking": False}}),
     ],
 )
@@ -140,6 +170,11 @@ def test_effort_is_spelled_for_the_provider_and_model(upstream, model, effort, e
 @pytest.mark.parametrize(
     ("upstream", "fields", "expected"),
     [
+        ("openai-chat", {"model": "gpt-5", "temperature": 0, "stop": ["END"], "presence_penalty": 1}, {}),
+        ("openai-chat", {"model": "gpt-5.4", "temperature": 0, "stop": ["END"]}, {"temperature": 0}),
+        ("openai-chat", {"model": "gpt-5.4", "temperature": 0, "effort": "low"}, {"reasoning_effort": "low"}),
+        ("openai-chat", {"model": "gpt-4o", "temperature": 0, "text": {"verbosity": "low"}}, {"temperature": 0}),
+        ("openai-responses", {"model": "gpt-6-astra", "temperature": 0, "top_p": 0.5}, {}),
         ("gemini", {"store": True}, {}),
         ("groq", {"store": True, "metadata": {"a": "b"}, "frequency_penalty": 1}, {}),
         ("xai", {"stop": ["END"], "presence_penalty": 1}, {}),
@@ -187,11 +222,126 @@ def test_openais_newer_chat_models_get_tools_only_without_reasoning():
     assert sent("responses", "openai-chat", model="gpt-5.6", tools=[function()]).get("reasoning_effort") == "none"
 
 
+@pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-luna", "gpt-6-sol", "gpt-6.1-terra"])
+def test_only_openais_chat_api_makes_a_model_choose_between_tools_and_thinking(model):
+    assert spelled("openai-chat", model, tools=[function()], effort="high")["reasoning_effort"] == "none"
+    fields = {"tools": [{"type": "function", "function": {"name": "add"}}], "reasoning_effort": "high"}
+    assert sent("chat", "openai-responses", model=model, **fields)["reasoning"]["effort"] == "high"
+
+
 @pytest.mark.parametrize(
-    ("upstream", "model"), [("deepseek", "deepseek-vision"), ("zhipu", "glm-4.6v"), ("minimax", "MiniMax-M3")]
+    ("upstream", "model", "limit"),
+    [
+        ("openai-chat", "gpt-4o-mini", 16384),
+        ("openai-chat", "gpt-4.1", 32768),
+        ("openai-responses", "gpt-4o", 16384),
+        ("qwen", "qwen-max", 8192),
+        ("qwen", "qwen-turbo", 16384),
+        ("qwen", "qwen-plus", 32768),
+        ("qwen", "qwen3-coder-plus", 65536),
+        ("qwen", "qwen3.8-max", 128000),
+        ("groq", "qwen/qwen3.8-27b", 16384),
+        ("groq", "openai/gpt-oss-120b", 65536),
+    ],
 )
-def test_a_vision_model_gets_images(upstream, model):
-    assert losses(begin("responses", upstream, [user([{"type": "input_image", "image_url": PNG}])], model=model)) == []
+def test_a_token_limit_is_lowered_to_the_models(upstream, model, limit):
+    assert sent("messages", upstream, model=model, max_tokens=128000)[PROFILES[upstream].fields["max_tokens"]] == limit
+
+
+@pytest.mark.parametrize(
+    ("model", "choice", "thinking", "reported"),
+    [
+        ("claude-opus-5", "any", "disabled", ["reasoning.off"]),
+        ("claude-fable-5", "any", "adaptive", []),
+        ("claude-haiku-5-5", "any", "adaptive", []),
+        ("claude-fable-5-1", "auto", "adaptive", ["tool.choice"]),
+        ("claude-sonnet-5-5", "auto", "adaptive", ["tool.choice"]),
+    ],
+)
+def test_a_call_is_forced_as_far_as_the_claude_model_allows(model, choice, thinking, reported):
+    fields = {"tools": [function()], "tool_choice": "required", "reasoning": {"effort": "high"}}
+    exchange = begin("responses", "anthropic", model=model, **fields)
+    body = exchange.request.json
+    assert (body["tool_choice"]["type"], body["thinking"]["type"], losses(exchange)) == (choice, thinking, reported)
+
+
+def after_thinking(upstream, model, **fields):
+    """The request that replays a turn in which the model thought."""
+    reply = said(PROFILES[upstream].protocol, Reasoning("Hm."), "A")
+    history = [user(), *final(upstream, reply, model=model)["output"], user()]
+    return begin("responses", upstream, history, model=model, **fields).request
+
+
+@pytest.mark.parametrize("fields", [{}, {"reasoning": {"effort": "high"}}, {"reasoning": {"effort": "none"}}])
+@pytest.mark.parametrize("model", ["claude-fable-5-1", "claude-haiku-5-5", "claude-opus-5-6"])
+def test_claude_is_asked_to_drop_thinking_that_is_bound_to_other_tools(model, fields):
+    request = after_thinking("anthropic", model, **fields)
+    binding = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    assert request.json["thinking"].items() >= binding.items()
+    assert request.headers["anthropic-beta"] == "thinking-binding-controls-2026-08-01"
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5", "claude-opus-4-8", "claude-opus-5"])
+def test_a_claude_model_that_binds_no_thinking_gets_no_beta(model):
+    request = after_thinking("anthropic", model)
+    assert "thinking" not in request.json and "anthropic-beta" not in request.headers
+
+
+def test_only_mistrals_reasoning_models_get_thinking_back():
+    thinking, plain = (after_thinking("mistral", model).json for model in ("mistral-medium-3-5", "devstral-2512"))
+    assert thinking["messages"][1]["content"][0]["type"] == "thinking"
+    assert plain["messages"][1] == assistant("A")
+
+
+@pytest.mark.parametrize(
+    ("model", "extra"),
+    [
+        ("gemini-3.8-flash", {"google": {"thought_signature": "skip_thought_signature_validator"}}),
+        ("gemini-2.5-flash", None),
+        ("gemini-2.5-pro", None),
+    ],
+)
+def test_gemini_is_told_not_to_look_for_a_signature_on_another_models_call(model, extra):
+    body = sent("responses", "gemini", [user(), call(), result()], model=model)
+    assert body["messages"][1]["tool_calls"][0].get("extra_content") == extra
+
+
+@pytest.mark.parametrize("upstream", ["gemini", "groq", "vllm", "ollama", "llama.cpp"])
+def test_a_format_that_would_bar_calls_is_asked_for_in_the_prompt(upstream):
+    text = {"format": {"type": "json_schema", "schema": SCHEMA}}
+    assert "response_format" in spelled(upstream, text=text)
+    body = sent("responses", upstream, text=text, tools=[function()])
+    assert "response_format" not in body and "JSON Schema" in body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("upstream", ["vllm", "llama.cpp"])
+def test_roles_alternate_for_a_chat_template(upstream):
+    assert roles(sent("responses", upstream, [user(), user()])) == ["user"]
+    body = sent("responses", upstream, [user(), call(), result(), user()], model="Devstral-Small-2")
+    assert roles(body) == ["user", "assistant", "tool", "assistant", "user"]
+    assert len(body["messages"][2]["tool_call_id"]) == 9
+
+
+@pytest.mark.parametrize(("upstream", "model"), [("llama.cpp", "m"), ("vllm", "Ministral-3-8B")])
+def test_a_local_server_that_refuses_a_prefill_gets_the_user_last(upstream, model):
+    assert roles(sent("messages", upstream, [user(), assistant("A")], model=model)) == ["user", "assistant", "user"]
+
+
+@pytest.mark.parametrize(
+    ("upstream", "model", "sees"),
+    [
+        ("deepseek", "deepseek-vision", True),
+        ("zhipu", "glm-4.6v", True),
+        ("minimax", "MiniMax-M3", True),
+        ("xiaomi", "mimo-v2.5", True),
+        ("xiaomi", "mimo-v2.6-pro", True),
+        ("xiaomi", "mimo-v2.5-pro", False),
+        ("mistral", "codestral-latest", False),
+    ],
+)
+def test_only_a_vision_model_gets_images(upstream, model, sees):
+    exchange = begin("responses", upstream, [user([{"type": "input_image", "image_url": PNG}])], model=model)
+    assert losses(exchange) == ([] if sees else ["content.unsupported"])
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_generic_provider_gets_reasoning_back_as_it_spelled_it(fields):
         ("deepseek", SPELLINGS[0]),
         ("vllm", SPELLINGS[1]),
         ("ollama", SPELLINGS[1]),
-        ("mistral", SPELLINGS[2]),
+        (profile("mistral").for_model("mistral-small-latest"), SPELLINGS[2]),
         ("groq", {}),
     ],
 )
