@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .types import UpstreamRequest
 
 Event = TypeVar("Event")
+_CODEX_WAIT = 5  # on a 429 that names no wait, Codex gives up at once
 JSON_HEADERS = {"content-type": "application/json"}
 SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
 
@@ -152,7 +153,10 @@ class Exchange(Generic[Event]):
         # Codex compacts after an overflow only if that comes as response.failed.
         if error.code == "context_length_exceeded" and self.streaming and self._context.request.protocol == "responses":
             return Reply(200, dict(SSE_HEADERS), as_stream)
-        wait = {} if error.retry_after is None else {"retry-after": str(ceil(error.retry_after))}
+        seconds = error.retry_after
+        if seconds is None and error.code == "rate_limit_exceeded" and self._context.request.from_codex:
+            seconds = _CODEX_WAIT
+        wait = {} if seconds is None else {"retry-after": str(ceil(seconds))}
         return Reply(
             error.status, JSON_HEADERS | wait, dumps(CLIENTS[self._context.request.protocol].error_body(error))
         )

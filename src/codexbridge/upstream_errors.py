@@ -15,7 +15,9 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
     r"|(prompt|input) (is )?too long|exceed\w* .{0,60}(context.(length|size|window|limit)|model token limit)"
     r"|context.(length|size|window).{0,40}exceed|input token count.{0,40}exceeds|range of input length"
-    r"|prompt exceeds max length|reduce the length of the messages|too large for model with",
+    r"|prompt exceeds max length|reduce the length of the messages|too large for model with"
+    r"|(longer|greater) than the .{0,20}(context|model) length|input.{0,60}exceeds? the maximum allowed (input )?length"
+    r"|context length of only|max_new_tokens. must be|prompt token count.{0,40}exceeds|prompt 超长",
     re.IGNORECASE,
 )
 _QUOTA = re.compile(
@@ -76,7 +78,7 @@ def read_error(found: Any, status: int | None = None) -> UpstreamError:
         code = names[0] if own else "server_error" if status >= 500 else "invalid_request"
     param = fields.get("param")
     path = param if isinstance(param, str) and " " not in param else None
-    return UpstreamError(message, code=code, path=path, status=status, retry_after=_wait_in_message(message))
+    return UpstreamError(message, code=code, path=path, status=status, retry_after=_wait_in(message, fields))
 
 
 def clipped(text: str, length: int) -> str:
@@ -119,8 +121,12 @@ def _status(fields: Json, names: list[str]) -> int:
     return next((_STATUS_OF_KIND[name] for name in names if name in _STATUS_OF_KIND), 502)
 
 
-def _wait_in_message(message: str) -> float | None:
-    if not (wait := _WAIT.search(message)):
+def _wait_in(message: str, fields: Json) -> float | None:
+    details = fields["details"] if isinstance(fields.get("details"), list) else []  # Gemini's
+    delays = [
+        f"retry in {detail['retryDelay']} " for detail in details if isinstance(detail, dict) and "retryDelay" in detail
+    ]
+    if not (wait := _WAIT.search("".join([*delays, message]))):
         return None
     return 60 * int(wait[1] or 0) + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
 

@@ -64,7 +64,26 @@ def test_frames_are_untouched_with_comments_and_unknown_events(protocol, line_en
 @each_protocol
 def test_events_are_the_upstreams_own(protocol):
     data, stream = said(protocol, LONG), begin(protocol, protocol, stream=True).events()
-    assert stream.keepalive() + stream.feed(data) + stream.close() == events_in(data)
+    assert stream.feed(data) + stream.close() == events_in(data)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fields", "expected"),
+    [
+        ("messages", {}, [{"type": "ping"}]),
+        ("responses", {"client_metadata": {}}, [{"type": "keepalive"}]),
+        ("responses", {}, []),
+        ("chat", {}, []),
+    ],
+)
+def test_a_keepalive_before_the_first_event_is_one_that_the_client_takes(protocol, fields, expected):
+    assert begin(protocol, protocol, stream=True, **fields).events().keepalive() == expected
+
+
+def test_a_clients_key_under_a_vendors_prefix_does_not_pass():
+    headers = {"x-openai-api-key": "theirs", "x-openai-subagent": "review"}
+    passed = bridge("chat", "chat").begin(ask("chat"), headers=headers).request.headers
+    assert passed.keys() & headers.keys() == {"x-openai-subagent"}
 
 
 @each_protocol

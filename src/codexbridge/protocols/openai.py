@@ -64,6 +64,9 @@ def read_choice_mode(mode: str) -> Literal["auto", "none", "required"]:
     return _CHOICE_MODES[mode]
 
 
-def as_data_url(file_data: str | None) -> str | None:
+def as_data_url(file_data: str | None, filename: str | None) -> str | None:
     """The SDK documents `file_data` as bare base64, and the API's own examples use a data URL."""
-    return data_url("application/pdf", file_data) if file_data and not file_data.startswith("data:") else file_data
+    if not file_data or file_data.startswith("data:"):
+        return file_data
+    is_text = (filename or "").lower().endswith((".txt", ".md", ".csv", ".json"))
+    return data_url("text/plain" if is_text else "application/pdf", file_data)

@@ -12,7 +12,8 @@ from .contract import plan_format
 from .envelope import Opener, is_envelope
 from .history import HistoryRepair
 from .identity import ToolIdentityMap
-from .model import Call, File, Image, Message, Native, Part, Reasoning, Request, Result, Text, Turn
+from .media import fit_part
+from .model import Call, Message, Native, Reasoning, Request, Result, Text, Turn
 from .options import kept_cache_mark
 from .tools import plan_tools
 
@@ -45,7 +46,7 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
         if type(item) is Message or type(item) is Result:
             for part in item.parts:
                 if type(part) is not Text or part.cache:
-                    item.parts = [_fit_part(part, item, request, profile, log) for part in item.parts]
+                    item.parts = [fit_part(part, item, request, profile, log) for part in item.parts]
                     break
             if type(item) is Result and item.cache:
                 item.cache = kept_cache_mark(item.cache, profile, log)
@@ -65,35 +66,6 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
         request.items = [item for item in request.items if type(item) is not Native]
 
 
-def _fit_part(part: Part, owner: Message | Result, request: Request, profile: Profile, log: Diagnostics) -> Part:
-    """The part, or a note in its place. A refusal would repeat on every turn, as the part stays in the history."""
-    part.cache = kept_cache_mark(part.cache, profile, log)
-    if type(part) is Image:
-        inline = part.url.startswith("data:")
-        if profile.images == "all" or (profile.images == "inline" and inline):
-            return part
-        what = "an image" if inline else f"the image at {part.url}"
-    elif type(part) is File:
-        if part.url is None:
-            supported = profile.protocol != "messages"
-        else:
-            supported = part.url.startswith("data:") or profile.protocol != "chat"
-        if supported and profile.files:
-            return part
-        remote = part.url if part.url and not part.url.startswith("data:") else None
-        what = f"the file {remote or part.name or part.file_id or 'attached'}"
-    elif type(part) is Native and request.protocol != profile.protocol:
-        what = f"content of type {part.value.get('type')}"
-    else:
-        return part
-    log.dropped(
-        "content.unsupported",
-        request.path(owner.at),
-        f"{profile.name} cannot take this {type(part).__name__.lower()} part",
-    )
-    return Text(f"[Left out, because this model cannot read it: {what}]", part.cache)
-
-
 def _give_the_model_a_turn(request: Request, profile: Profile, log: Diagnostics) -> None:
     history = request.history
     if not history:
@@ -105,7 +77,8 @@ def _give_the_model_a_turn(request: Request, profile: Profile, log: Diagnostics)
         history.insert(start, Message("user", [Text("Begin.")]))
     # Codex's retries can end on the model's own words, which some providers refuse.
     if type(last := history[-1]) is Turn and not last.calls and not profile.prefill and _has_words(last):
-        log.repaired("history.no_prompt", request.items_path, "a user message was added for the model to answer")
+        report = log.repaired if request.protocol == "responses" else log.degraded  # Responses has no prefill to lose
+        report("history.no_prompt", request.items_path, "a user message was added for the model to answer")
         history.append(Message("user", [Text("Continue.")]))
 
 

@@ -83,6 +83,11 @@ def write_options(body: Json, request: Request, profile: Profile, log: Diagnosti
         merge(body, _effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
 
 
+def effort_for(budget: int | None) -> str:
+    """The level that a thinking budget stands for."""
+    return "auto" if not budget else "low" if budget <= 2048 else "medium" if budget <= 8192 else "high"
+
+
 def kept_cache_mark(mark: Json | None, profile: Profile, log: Diagnostics) -> Json | None:
     if mark and not profile.cache_control:
         log.dropped("cache.unsupported", "cache_control", f"{profile.name} takes no cache marks")

@@ -64,6 +64,7 @@ class Scout:
 
 class Lane:
     __slots__ = (
+        "_barred",
         "_expected",
         "_fixed",
         "_head",
@@ -82,6 +83,7 @@ class Lane:
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self._head = self._tail = b""  # of the event, around its string
         self._numbered = False
+        self._barred = ord("{") if type(block) is CallBlock else -1  # a brace may begin the arguments anew
         self.writer: Writer | None = None
         gaps = [(start, start + length, _SAME_STRING if start != places[0] else _STRING) for start in places]
         for key, value, pattern in _NOISE:
@@ -121,6 +123,8 @@ class Lane:
                 data.decode()
                 spelled = escape_separators(data)
         except ValueError:
+            return None
+        if data[0] == self._barred:
             return None
         self.room = room
         if (writer := self.writer) is None:

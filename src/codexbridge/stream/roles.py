@@ -32,7 +32,8 @@ class Reader:
         """Read one SSE event.
 
         Returns a fragment only if it was all the event did, it went to the machine unchanged, and any other
-        non-empty string in its place would go the same way. The fast lane relies on that.
+        non-empty string in its place would go the same way, bar arguments that begin with a brace. The fast lane
+        relies on that.
         """
         raise NotImplementedError
 

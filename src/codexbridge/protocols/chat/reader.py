@@ -97,13 +97,17 @@ class ChatReader(Reader):
             raise read_error(groq.error or chunk.base_resp)
 
     def _read_usage(self, given: wire.Usage | None) -> None:
-        if given and (usage := read_usage(given)):
+        if (
+            given
+            and (usage := read_usage(given))
+            and (usage.input_tokens or usage.output_tokens or not self.machine.usage)
+        ):
             self.machine.set_usage(usage)
 
     def _read_finish(self, choice: wire.Choice) -> None:
         self._read_usage(choice.usage)
         # Some gateways follow a `length` with a `stop`. The worse news stands.
-        if choice.finish_reason and self._is_clean():
+        if choice.finish_reason not in (None, "", "null") and self._is_clean():
             self._finish_reason = choice.finish_reason
             self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
 
@@ -138,6 +142,9 @@ class ChatReader(Reader):
             or delta.audio
             or delta.images
             or delta.executed_tools
+            or delta.thinking_blocks
+            or delta.reasoning_opaque
+            or delta.reasoning_text
         )
         if has_more:
             self._read_rare_fields(delta)
@@ -157,18 +164,20 @@ class ChatReader(Reader):
             if (text := self._state.keep_detail(detail)) and self._reasoning_from != "field":
                 self._reasoning_from = "details"
                 self.machine.write("reasoning", text)
-        if delta.extra_content:
-            self._state.fields["extra_content"] = delta.extra_content
-        if delta.reasoning_encrypted:
-            self._state.fields["reasoning_encrypted"] = delta.reasoning_encrypted
+        for name in ("extra_content", "reasoning_encrypted", "reasoning_opaque"):
+            if value := getattr(delta, name):
+                self._state.fields[name] = value
         if delta.annotations:
             self._note_sources(delta.annotations)
         if delta.refusal:
             self.machine.write("refusal", delta.refusal)
-        if delta.images or delta.executed_tools or (delta.audio and any(delta.audio.values())):
-            self._report("images" if delta.images else "executed_tools" if delta.executed_tools else "audio")
+        for name in ("images", "executed_tools", "audio", "thinking_blocks", "reasoning_text"):
+            if (value := getattr(delta, name)) and (type(value) is not dict or any(value.values())):
+                self._report(name)
 
     def _read_text(self, text: str) -> str | None:
+        if self._calls.placeholder is not None:
+            self._calls.flush()
         if self._state.fields and not self._is_in_text():  # state must not split the answer in two
             self._state.seal()
         if self._think.done:
@@ -209,8 +218,11 @@ class ChatReader(Reader):
 
     def _finish(self) -> None:
         self._think.flush()
+        self._calls.flush()
         if self._finish_reason is None and self.machine.first_output_at is None:
             raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
+        if self._finish_reason == "tool_calls" and self.machine.first_output_at is None:
+            raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.")
         for citation in self._citations.values():
             self.machine.cite(citation)
         if self._state.fields:

@@ -23,6 +23,7 @@ from ...request.model import (
     ToolRef,
     WebSearch,
 )
+from ...request.options import effort_for
 from ..openai import as_data_url, read_choice_mode, read_format
 from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
 from . import wire
@@ -107,7 +108,7 @@ def _part(part: wire.Part, raw: Json, path: str) -> Part:
         image = wire.ImageUrl(part.image_url) if isinstance(part.image_url, str) else part.image_url
         return Image(image.url, image.detail, cache)
     if part.file is not None:
-        return File(as_data_url(part.file.file_data), part.file.filename, part.file.file_id, cache)
+        return File(as_data_url(part.file.file_data, part.file.filename), part.file.filename, part.file.file_id, cache)
     return File(part.document_url, cache=cache) if part.document_url else Native(raw)
 
 
@@ -192,4 +193,8 @@ def _reference(tool: wire.Tool) -> ToolRef:
 def _effort(switch: wire.Switch | None) -> str | None:
     if switch is None:
         return None
-    return "none" if switch.enabled is False or switch.type == "disabled" else switch.effort or "auto"
+    return (
+        "none"
+        if switch.enabled is False or switch.type == "disabled"
+        else switch.effort or effort_for(switch.budget_tokens or switch.max_tokens)
+    )

@@ -165,7 +165,11 @@ class _MessageWriter:
             self._add_calls(message, turn.calls)
         if thoughts or self._profile.requires_reasoning:
             self._restore_reasoning(message, thoughts)
-        if self._profile.unsigned_call and turn.calls and "extra_content" not in message["tool_calls"][0]:
+        if (
+            self._profile.unsigned_call
+            and turn.calls
+            and not any("extra_content" in call for call in message["tool_calls"])
+        ):
             self._log.repaired("reasoning.stand_in", self._request.path(turn.calls[0].at), "the call has no signature")
             message["tool_calls"][0]["extra_content"] = self._profile.unsigned_call
 

@@ -112,6 +112,8 @@ class Switch(Record):
 
     effort: str | None = None
     enabled: bool | None = None
+    budget_tokens: int | None = None
+    max_tokens: int | None = None
     type: str | None = None
 
 
@@ -195,6 +197,9 @@ class Delta(Record):
     audio: Json | None = None
     images: Any = None
     executed_tools: Any = None
+    thinking_blocks: Any = None  # LiteLLM
+    reasoning_text: Any = None  # these two from Copilot
+    reasoning_opaque: Any = None
 
 
 class Choice(Record):

@@ -97,6 +97,8 @@ class MessagesReader(Reader):
     def _read_totals(self, stop: wire.Reply | wire.Delta, usage: wire.Usage | None) -> None:
         self._stop_reason = stop.stop_reason or self._stop_reason
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
+        if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
+            self.machine.write("refusal", why)
         if usage is None:
             return
         # A later count replaces an earlier one, and some servers send only those that changed.

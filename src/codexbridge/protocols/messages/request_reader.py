@@ -27,8 +27,10 @@ from ...request.model import (
     data_url,
     text_of,
 )
+from ...request.options import effort_for
 from ..protocol import checked, known_fields, missing, other_fields, place_in, report_unknown_fields
 from . import wire
+from .call_ids import provider_id
 
 _REQUEST_FIELDS = known_fields(wire.Request, "anthropic_version")
 _MESSAGE_FIELDS = known_fields(wire.Message)
@@ -78,10 +80,18 @@ def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request)
         if kind == "text" and block.text is not None:
             part: Part = Text(block.text, block.cache_control)
         elif kind == "tool_result" and type(block.content) is str and block.tool_use_id is not None:
-            add(Result(block.tool_use_id, [Text(block.content)], at, bool(block.is_error), block.cache_control))
+            add(_result(block.tool_use_id, block, [Text(block.content)], at))
             continue
         elif kind == "tool_use" and block.name is not None:
-            add(Call(block.id or "", block.name, dumps_text(block.input or {}), at, cache=block.cache_control))
+            add(
+                Call(
+                    provider_id(block.id or ""),
+                    block.name,
+                    dumps_text(block.input or {}),
+                    at,
+                    cache=block.cache_control,
+                )
+            )
             message = None
             continue
         else:
@@ -105,7 +115,7 @@ def _read_item(role: str, block: wire.Block, raw: Json, path: str, at: int, requ
         if block.tool_use_id is None:
             raise missing(path, "tool_use_id")
         parts = _parts(block.content, raw.get("content"), f"{path}.content")
-        add(Result(block.tool_use_id, parts, at, bool(block.is_error), block.cache_control))
+        add(_result(block.tool_use_id, block, parts, at))
     elif block.type == "thinking":
         add(Reasoning(block.thinking or "", block.signature, at))
     elif role != "assistant" or block.type in ("text", "compaction"):
@@ -113,6 +123,10 @@ def _read_item(role: str, block: wire.Block, raw: Json, path: str, at: int, requ
     elif not is_our_id(block.id or block.tool_use_id):  # a search that we spelled, for show
         add(Native(raw, at))
     return True
+
+
+def _result(call_id: str, block: wire.Block, parts: list[Part], at: int) -> Result:
+    return Result(provider_id(call_id), parts, at, block.is_error or block.status == "failed", block.cache_control)
 
 
 def _parts(content: str | list[wire.Block] | Json | None, raw: object, path: str) -> list[Part]:
@@ -189,11 +203,13 @@ def _read_options(given: wire.Request, request: Request) -> None:
     if given.service_tier:
         options["service_tier"] = "default" if given.service_tier == "standard_only" else given.service_tier
     config, thinking = given.output_config or wire.OutputConfig(), given.thinking
+    if given.output_config is not None:
+        others = other_fields(request.body["output_config"], known_fields(wire.OutputConfig))
+        options |= {f"output_config.{name}": value for name, value in others.items()}
     if wanted := config.format or given.output_format:
         request.format = OutputFormat(wanted.schema, strict=True)
     request.effort = config.effort
-    if thinking is not None and thinking.type == "disabled":
+    if thinking is not None and thinking.type in ("disabled", "between_tools"):
         request.effort = "none"
     elif thinking is not None and config.effort is None:
-        budget = thinking.budget_tokens
-        request.effort = "auto" if not budget else "low" if budget <= 2048 else "medium" if budget <= 8192 else "high"
+        request.effort = effort_for(thinking.budget_tokens)

@@ -1,13 +1,12 @@
 """Writes the request for a Messages provider."""
 
-from base64 import b64decode
+from itertools import pairwise
 from typing import Any
-from urllib.parse import unquote
 
 from ...codec import Json
 from ...diagnostics import Diagnostics
-from ...errors import RequestError
 from ...providers.profile import Profile
+from ...request.media import inline_text
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
 from ...request.options import merge, write_options
 from ...request.schemas import without_root_union
@@ -31,6 +30,8 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         tools += [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:
         tools.append(_search_tool(request.web_search))
+        if request.web_search.context_size:
+            log.degraded("tool.hosted", "tools[web_search]", "Anthropic's search has no context size")
     if tools:
         body["tools"] = tools
         _write_choice(body, request)
@@ -93,6 +94,9 @@ def _fit_thinking(body: Json, request: Request, history: "_HistoryWriter", log: 
     if history.loop_is_unsigned:
         log.degraded("reasoning.off", path, "the tool loop under way did not begin with signed thinking")
         del body["thinking"]
+    elif body["messages"][-1]["role"] == "assistant":
+        log.degraded("reasoning.off", path, "Anthropic cannot think after a prefill")
+        del body["thinking"]
     elif body["max_tokens"] <= _SMALLEST_BUDGET:
         log.degraded("reasoning.off", path, "the token limit leaves no room for thinking")
         del body["thinking"]
@@ -111,6 +115,7 @@ class _HistoryWriter:
         self._messages: list[Json] = []
         self.marked: list[Json] = []  # the blocks that carry the client's own cache marks
         self.loop_is_unsigned = False
+        self._has_state = False
 
     def write(self) -> Json:
         fields: Json = {"messages": self._messages}
@@ -126,10 +131,22 @@ class _HistoryWriter:
                     blocks = [block for block in blocks if block["type"] != "text"]
                 self._add("user", blocks)
         self.loop_is_unsigned = loop_start is not None and not loop_start[0]["type"].endswith("thinking")
+        if self._has_state:
+            self._drop_unanswered_server_calls()
         last = self._messages[-1]["content"][-1]
         if self._messages[-1]["role"] == "assistant" and last["type"] == "text":
             last["text"] = last["text"].rstrip()  # a prefill cannot end in white space
         return fields
+
+    def _drop_unanswered_server_calls(self) -> None:
+        """A paused turn can end in one. Anthropic refuses it once the user has spoken again."""
+        answered = {str(block.get("tool_use_id")) for message in self._messages for block in message["content"]}
+        for message, following in pairwise(self._messages):
+            if following["content"][0]["type"] != "tool_result":
+                kept = [b for b in message["content"] if b["type"] != "server_tool_use" or str(b.get("id")) in answered]
+                if len(kept) < len(message["content"]):
+                    self._log.dropped("item.unsupported", self._request.items_path, "a server's call has no result")
+                    message["content"] = kept or [{"type": "text", "text": "(paused)"}]
 
     def _add(self, role: str, blocks: list[Json]) -> None:
         if self._messages and self._messages[-1]["role"] == role:
@@ -156,7 +173,8 @@ class _HistoryWriter:
             elif type(item) is Native:
                 blocks.append(item.value)
             elif type(item) is Reasoning:
-                blocks += self._thinking(item)
+                blocks += (sealed := self._thinking(item))
+                first_call = None if sealed else first_call  # nothing may move past signed blocks
         if not turn.calls and all(block["type"].endswith("thinking") for block in blocks):
             return []
         self._add("assistant", blocks)
@@ -165,6 +183,7 @@ class _HistoryWriter:
 
     def _thinking(self, item: Reasoning) -> list[Json]:
         if item.state:
+            self._has_state = True
             return sealed_blocks(item.state)
         if item.sealed:
             return [{"type": "thinking", "thinking": item.text, "signature": item.sealed}]
@@ -214,12 +233,8 @@ def _spell(part: Part) -> Json:
 def _source(url: str) -> Json:
     if not url.startswith("data:"):
         return {"type": "url", "url": url}
+    if (text := inline_text(url)) is not None:
+        return {"type": "text", "media_type": "text/plain", "data": text}
     header, _, data = url.partition(",")
     media_type = header.removeprefix("data:").partition(";")[0].lower().replace("image/jpg", "image/jpeg")
-    if not media_type.startswith("text/") and media_type != "application/json":
-        return {"type": "base64", "media_type": media_type, "data": data}
-    try:
-        text = b64decode(data).decode(errors="replace") if header.endswith(";base64") else unquote(data)
-    except ValueError:
-        raise RequestError("a file's data is not base64.") from None
-    return {"type": "text", "media_type": "text/plain", "data": text}
+    return {"type": "base64", "media_type": media_type, "data": data}

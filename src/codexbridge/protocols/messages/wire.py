@@ -22,6 +22,7 @@ class Block(Record):
     tool_use_id: str | None = None
     content: "str | list[Block] | Json | None" = None
     is_error: bool | None = None
+    status: str | None = None
     thinking: str | None = None
     signature: str | None = None
     data: str | None = None
@@ -110,6 +111,7 @@ class Reply(Record):
     content: list[Json] | None = None
     stop_reason: str | None = None
     stop_sequence: str | None = None
+    stop_details: Json | None = None
     usage: Usage | None = None
 
 
@@ -123,6 +125,7 @@ class Delta(Record):
     encrypted_content: str | None = None
     stop_reason: str | None = None
     stop_sequence: str | None = None
+    stop_details: Json | None = None
 
 
 class Event(Record):

@@ -7,6 +7,7 @@ from ...stream.blocks import Block, CallBlock, Citation
 from ...stream.context import Context
 from ...stream.ending import Ending, Usage
 from ...stream.roles import Writer
+from .call_ids import client_id
 
 _STOP_REASONS = {"tool_calls": "tool_use", "pause": "pause_turn", "length": "max_tokens", "content_filter": "refusal"}
 _DELTAS = {
@@ -152,7 +153,7 @@ class MessagesWriter(Writer):
 def _tool_use(call: CallBlock, arguments: Json) -> Json:
     return {
         "type": "tool_use",
-        "id": call.id,
+        "id": client_id(call.id),
         "name": call.tool.name if call.tool else call.name,
         "input": arguments,
         "caller": _DIRECT,

@@ -163,7 +163,7 @@ def _rare_part(part: wire.Part, raw: Json, path: str, log: Diagnostics) -> Part:
     if part.type == "input_image" and part.image_url:
         return Image(part.image_url, part.detail)
     if part.type == "input_file":
-        return File(as_data_url(part.file_data) or part.file_url, part.filename, part.file_id)
+        return File(as_data_url(part.file_data, part.filename) or part.file_url, part.filename, part.file_id)
     if part.outcome is not None:
         outcome = (
             f"exit {part.outcome.get('exit_code')}" if part.outcome.get("type") == "exit" else part.outcome.get("type")

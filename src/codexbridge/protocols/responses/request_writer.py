@@ -37,8 +37,11 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         body["text"] = {"format": {"type": "json_schema", **schema_fields(wanted)}}
     elif wanted:
         body["text"] = {"format": {"type": "json_object"}}
-    if "max_tokens" in request.options:
-        request.options["max_tokens"] = max(request.options["max_tokens"], _FEWEST_OUTPUT_TOKENS)
+    if request.web_search and request.web_search.max_uses:
+        log.degraded("tool.hosted", "tools[web_search]", "the number of searches cannot be limited")
+    if request.options.get("max_tokens", _FEWEST_OUTPUT_TOKENS) < _FEWEST_OUTPUT_TOKENS:
+        log.degraded("option.clamped", "max_tokens", f"the lowest token limit is {_FEWEST_OUTPUT_TOKENS}")
+        request.options["max_tokens"] = _FEWEST_OUTPUT_TOKENS
     body["store"] = False
     body["include"] = [
         "reasoning.encrypted_content",
@@ -77,15 +80,13 @@ def _function(tool: Tool) -> Json:
 
 def _write_history(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
     items: list[Json] = body["input"]
+    # For json_object, the API looks for the word "JSON" in the input and not in the instructions.
+    opening = None if request.format and request.format.schema is None else request.history[0]
     for entry in request.history:
         if type(entry) is Turn:
             _write_turn(entry, items, request, profile, log)
         elif type(entry) is Message:
-            if (
-                entry is request.history[0]
-                and entry.role == "system"
-                and all(type(part) is Text for part in entry.parts)
-            ):
+            if entry is opening and entry.role == "system" and all(type(part) is Text for part in entry.parts):
                 body["instructions"] = text_of(entry.parts)
             else:
                 role = "user" if entry.role == "user" else profile.notice_role
