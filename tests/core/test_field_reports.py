@@ -185,3 +185,9 @@ def test_a_text_file_is_text_to_a_model_that_reads_no_files():
     file = {"type": "input_file", "filename": "A.TXT", "file_data": b64encode("\ufeffHello.".encode()).decode()}
     exchange = bridge("responses", "deepseek", strict=True).begin(ask("responses", [user([file])]))
     assert exchange.request.json["messages"] == [user("A.TXT:\nHello.")]
+
+
+def test_sampling_is_dropped_where_a_model_thinks_unasked_and_refuses_it():
+    upstream = profile("chat", thinks_by_default=True, samples_while_thinking=False)
+    assert "temperature" not in sent("responses", upstream, temperature=0)
+    assert sent("responses", upstream, temperature=0, reasoning={"effort": "none"})["temperature"] == 0

@@ -176,6 +176,10 @@ class Profile:
                 return variant
         return self
 
+    def thinks_at(self, effort: str | None) -> bool:
+        """Whether the model thinks when a client asks for this effort, or for none."""
+        return self.thinks_by_default if effort is None else effort != "none"
+
     def auth_headers(self, api_key: str) -> dict[str, str]:
         """The header that carries a key to this provider."""
         api_key = api_key.strip()

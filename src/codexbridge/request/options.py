@@ -57,7 +57,7 @@ class CommonOptions(Struct):
 
 def write_options(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
     """Add the request's options and effort, and the profile's constants, to an upstream body."""
-    thinking = request.effort not in (None, "none")
+    thinking = profile.thinks_at(request.effort)
     if request.cache_key and "prompt_cache_key" in profile.fields:
         request.options.setdefault("prompt_cache_key", request.cache_key)
     for name, value in request.options.items():

@@ -128,7 +128,7 @@ def _plan_choice(
     elif choice.mode == "required" and "required" not in profile.tool_choices:
         log.degraded("tool.choice", "tool_choice", f"{profile.name} cannot be made to call a tool")
         choice.mode = "auto"
-    thinking = profile.thinks_by_default if request.effort is None else request.effort != "none"
+    thinking = profile.thinks_at(request.effort)
     if choice.mode in ("required", "named") and thinking and not profile.forces_while_thinking:
         log.degraded("reasoning.off", "tool_choice", f"{profile.name} cannot force a call while thinking")
         request.effort = "none"

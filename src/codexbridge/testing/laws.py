@@ -158,7 +158,9 @@ def replay_restores(route: Route, capture: bytes) -> None:
     back = Turn(*(part for turn in read_history(json.loads(sent.body), upstream) for part in turn.parts))
     _same("the replayed text and calls", *((_squeezed(_words(turn)[1]), _calls(turn)) for turn in (back, told)))
     if route.profile.reader is None:
-        _same("the replayed signatures", sorted(back.signatures), sorted(said.signatures))
+        stand_in = json.dumps(route.profile.unsigned_call, default=dict)
+        signatures = [signature for signature in back.signatures if json.dumps(signature) not in stand_in]
+        _same("the replayed signatures", sorted(signatures), sorted(said.signatures))
         legal = re.compile(route.profile.call_id_pattern).fullmatch
         ids = [(ours.id, theirs.id) for ours, theirs in zip(back.calls, said.calls, strict=False) if legal(theirs.id)]
         _same("the replayed call ids", [ours for ours, _ in ids], [theirs for _, theirs in ids])

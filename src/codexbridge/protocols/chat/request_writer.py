@@ -21,7 +21,7 @@ from ...request.model import (
     WebSearch,
     text_of,
 )
-from ...request.options import write_options
+from ...request.options import merge, write_options
 from ..openai import schema_fields
 from ..protocol import objects_in, without_none
 from .state import CALL_EXTRAS, REASONING_FIELD
@@ -171,7 +171,7 @@ class _MessageWriter:
             and not any("extra_content" in call for call in message["tool_calls"])
         ):
             self._log.repaired("reasoning.stand_in", self._request.path(turn.calls[0].at), "the call has no signature")
-            message["tool_calls"][0]["extra_content"] = self._profile.unsigned_call
+            merge(message["tool_calls"][0], {"extra_content": self._profile.unsigned_call})
 
     def _add_calls(self, message: Json, calls: list[Call]) -> None:
         """Put the calls on `message`, and their results after it."""
