@@ -69,14 +69,17 @@ def lone_event(chunk: bytes) -> tuple[bytes, bytes] | None:
         return None
     head, _, rest = chunk.partition(b"data: ")
     data, _, end = rest.partition(b"\n")
-    name = _name_in(head) if end == b"\n" and len(head) < 99 else None
-    return None if name is None else (data, name)
+    if end != b"\n":
+        return None
+    if not head:
+        return data, b""
+    return (data, name) if len(head) < 99 and (name := _name_in(head)) else None
 
 
 @lru_cache(256)
 def _name_in(head: bytes) -> bytes | None:
-    found = re.fullmatch(rb"(?:event: (.*)\n)?", head)
-    return (found[1] or b"") if found else None
+    found = re.fullmatch(rb"event: (.*)\n", head)
+    return found[1] if found else None
 
 
 def fields_of(frame: bytes) -> dict[bytes, bytes]:

@@ -86,7 +86,8 @@ class Lane:
         self._barred = ord("{") if type(block) is CallBlock else -1  # a brace may begin the arguments anew
         self.writer: Writer | None = None
         gaps = [(start, start + length, _SAME_STRING if start != places[0] else _STRING) for start in places]
-        for key, value, pattern in _NOISE:
+        is_steady = before.startswith(frame[: places[0]]) and before.endswith(frame[places[0] + length :])
+        for key, value, pattern in () if is_steady else _NOISE:
             noise = value(frame, at + len(key)) if (at := frame.find(key)) >= 0 else None
             if noise and frame[at : noise.end() + 1] not in before and noise.start(1) not in places:
                 gaps.append((*noise.span(1), pattern))

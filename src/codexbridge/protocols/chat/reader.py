@@ -33,6 +33,7 @@ class ChatReader(Reader):
         self._finish_reason: str | None = None
         self._stop_sequence: str | None = None
         self._reasoning_from: str | None = None  # the plain field and the details repeat each other, so one is read
+        self._found: object = None
         self._citations: dict[tuple[str, int, int], Citation] = {}
 
     def read(self, data: bytes, event: bytes) -> str | None:
@@ -68,9 +69,10 @@ class ChatReader(Reader):
             if chunk.error:
                 machine.fail(read_error_body(data))
                 return None
-        if chunk.search_results or chunk.web_search or chunk.citations:
-            urls = [wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
-            self._note_sources(chunk.search_results or chunk.web_search or urls)
+        found = chunk.search_results or chunk.web_search or chunk.citations
+        if found and found != self._found:  # Perplexity repeats them in every chunk
+            self._found = found
+            self._note_sources([wire.Source(each) if isinstance(each, str) else each for each in found])
         fragment = None
         choices = chunk.choices or ()
         for choice in choices:
