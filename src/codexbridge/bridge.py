@@ -177,6 +177,7 @@ class Bridge(Generic[Event]):
             profile.issuer,
             profile.finish_reasons,
             profile.think_tags,
+            plan.need_arguments if plan else (),
         )
 
 

@@ -43,13 +43,27 @@ HABITS = {
     "two like calls with ids": ([piece(X, "add", id="c"), piece(X, "add", id="d")], TWO),
     "two like calls with no ids": ([piece(X, "add"), piece(X, "add")], TWO),
     "two calls with no arguments or ids": ([piece("{}", "add"), piece("{}", "add")], [{}, {}]),
+    "a name that comes late": (
+        [piece("", "add", id="c"), piece(X, index=1, id="d"), piece(None, "add", index=1)],
+        [{}, {"a": "x"}],
+    ),
+    "two placeholders": (
+        [piece("{}", "add", id="c"), piece("{}", "add", index=1, id="d"), piece(X), piece(X, index=1)],
+        TWO,
+    ),
+    "no arguments, then some, with no ids": ([piece("{}", "add"), piece(X, "add")], [{}, {"a": "x"}]),
+    "a name in pieces": ([piece(None, "a", id="c"), piece("{}", "dd")], [{}]),
+    "a recap of two calls with no index": (
+        [chunk(tool_calls=[{"id": id, "function": {"name": "add", "arguments": X}} for id in "cd"])] * 2,
+        TWO,
+    ),
     "objects in a list": ([piece('{"a":[', "add", id="c"), *map(piece, ["{}", ",", "{}", "]}"])], [{"a": [{}, {}]}]),
 }
 
 
 @pytest.mark.parametrize(("pieces", "expected"), HABITS.values(), ids=HABITS)
 def test_each_call_runs_once_with_its_own_arguments(pieces, expected):
-    response = final("chat", chat_stream(*pieces), tools=[function()])
+    response = final("chat", chat_stream(*pieces), tools=[function(parameters={"required": ["a"]})])
     assert response["status"] == "completed"
     assert [(item["name"], json.loads(item["arguments"])) for item in response["output"]] == [
         ("add", arguments) for arguments in expected
@@ -66,9 +80,12 @@ def test_null_in_words_is_no_finish_reason_and_zeros_do_not_erase_usage():
     assert (response["status"], response["usage"]["total_tokens"]) == ("completed", 6)
 
 
-def test_an_answer_that_reasoning_interrupted_goes_back_as_it_was_written():
+def test_an_answer_that_reasoning_interrupted_stays_in_one_piece():
     data = chat_stream(chunk(content="Do not"), chunk(reasoning_content="."), chunk(content=" delete it."))
-    history = [user(), *final("chat", data)["output"], user()]
+    output = final("chat", data)["output"]
+    [answer] = [item for item in output if item["type"] == "message"]
+    assert (answer["content"][0]["text"], answer["phase"]) == ("Do not delete it.", "final_answer")
+    history = [user(), *output, user()]
     assert sent("responses", "chat", history)["messages"][1]["content"] == "Do not delete it."
 
 
@@ -191,3 +208,37 @@ def test_sampling_is_dropped_where_a_model_thinks_unasked_and_refuses_it():
     upstream = profile("chat", thinks_by_default=True, samples_while_thinking=False)
     assert "temperature" not in sent("responses", upstream, temperature=0)
     assert sent("responses", upstream, temperature=0, reasoning={"effort": "none"})["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    ("file_data", "filename", "expected"),
+    [
+        (b64encode(b"a: 1").decode(), "x.yaml", {"type": "text", "media_type": "text/plain", "data": "a: 1"}),
+        (
+            "data:text/plain;charset=ISO-8859-1;BASE64,6Q==",
+            "x",
+            {"type": "text", "media_type": "text/plain", "data": "é"},
+        ),
+        ("aGk=", "x.PNG", {"type": "base64", "media_type": "image/png", "data": "aGk="}),
+        (b64encode(b"PK\x03\x04\0\xff").decode(), "x.docx", None),
+        ("data:image/svg+xml;base64,aGk=", "x.svg", None),
+    ],
+)
+def test_a_file_reaches_anthropic_as_what_it_is_or_is_reported(file_data, filename, expected):
+    exchange = begin(
+        "responses", "messages", [user([{"type": "input_file", "filename": filename, "file_data": file_data}])]
+    )
+    assert exchange.request.json["messages"][0]["content"][0].get("source") == expected
+    assert losses(exchange) == ([] if expected else ["content.unsupported"])
+
+
+def test_anthropic_gets_neither_one_of_nor_a_format_that_it_lacks():
+    body = sent("responses", "messages", **schema_format(a={"oneOf": [{"type": "string", "format": "path"}]}))
+    assert body["output_config"]["format"]["schema"]["properties"]["a"] == {
+        "anyOf": [{"type": "string", "description": '{"format":"path"}'}]
+    }
+
+
+def test_json_object_is_not_forced_on_an_answer_that_must_be_a_list():
+    wanted = {"type": "json_schema", "name": "n", "schema": {"type": "array"}}
+    assert "response_format" not in sent("responses", "deepseek", text={"format": wanted})

@@ -68,5 +68,7 @@ def as_data_url(file_data: str | None, filename: str | None) -> str | None:
     """The SDK documents `file_data` as bare base64, and the API's own examples use a data URL."""
     if not file_data or file_data.startswith("data:"):
         return file_data
-    is_text = (filename or "").lower().endswith((".txt", ".md", ".csv", ".json"))
-    return data_url("text/plain" if is_text else "application/pdf", file_data)
+    from mimetypes import types_map  # the table alone: guess_type would read the system's files
+
+    extension = "." + (filename or "pdf").rpartition(".")[2].lower()
+    return data_url(types_map.get(extension, "application/octet-stream"), file_data)

@@ -24,6 +24,7 @@ class Plan(Struct):
     tools: ToolIdentityMap
     used_call_ids: set[str] = set()
     check: TerminalHook | None = None
+    need_arguments: set[str] = set()
 
 
 def adapt(request: Request, profile: Profile, limits: Limits, log: Diagnostics) -> Plan:
@@ -36,7 +37,8 @@ def adapt(request: Request, profile: Profile, limits: Limits, log: Diagnostics) 
     repair.run()
     _give_the_model_a_turn(request, profile, log)
     check = plan_format(request, request.format, profile, log) if request.format else None
-    return Plan(tools, repair.used_ids, check_summary if request.compact else check)
+    need_arguments = {tool.name for tool in request.tools if tool.parameters and tool.parameters.get("required")}
+    return Plan(tools, repair.used_ids, check_summary if request.compact else check, need_arguments)
 
 
 def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limits: Limits, log: Diagnostics) -> None:

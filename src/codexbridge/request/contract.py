@@ -19,7 +19,8 @@ def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: D
         to_anthropic and has_open_object(wanted.schema)
     ):
         log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
-        request.format = OutputFormat(None) if "json_object" in formats else None
+        is_object = (wanted.schema or {}).get("type", "object") == "object"  # json_object allows nothing else
+        request.format = OutputFormat(None) if "json_object" in formats and is_object else None
         _add_instruction(request.history, _instruction(wanted))
     elif to_anthropic:
         request.format = replace(wanted, schema=with_closed_objects(loose := without_bounds(wanted.schema or {})))

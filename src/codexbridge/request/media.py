@@ -1,7 +1,8 @@
 """Images and files, fitted to what a provider can read."""
 
+import re
 from base64 import b64decode
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
@@ -9,7 +10,10 @@ from ..providers.profile import Profile
 from .model import File, Image, Message, Native, Part, Request, Result, Text
 from .options import kept_cache_mark
 
-_TEXT_TYPES = ("data:text/", "data:application/json")
+_DATA_URL = re.compile(r"data:([^;,]{0,200})")
+_CHARSET = re.compile(r";charset=(utf-?\d+|iso-8859-\d+|latin-?1|windows-\d+|gbk|shift_jis|big5)", re.IGNORECASE)
+_BINARY_TYPES = ("image/", "audio/", "video/", "application/pdf")
+_ANTHROPIC_IMAGES = (None, "image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 def fit_part(part: Part, owner: Message | Result, request: Request, profile: Profile, log: Diagnostics) -> Part:
@@ -17,6 +21,8 @@ def fit_part(part: Part, owner: Message | Result, request: Request, profile: Pro
     part.cache = kept_cache_mark(part.cache, profile, log)
     if isinstance(part, Text):
         return part
+    if type(part) is File and part.url and (media_type(part.url) or "").startswith("image/"):
+        part = Image(part.url, cache=part.cache)
     # Chat providers read only PDFs, if any file, but every model reads text.
     if (
         type(part) is File
@@ -32,18 +38,34 @@ def fit_part(part: Part, owner: Message | Result, request: Request, profile: Pro
     return Text(f"[Left out, because this model cannot read it: {_described(part)}]", part.cache)
 
 
+def media_type(url: str) -> str | None:
+    """That of a data URL."""
+    found = _DATA_URL.match(url)
+    return found[1].lower().replace("image/jpg", "image/jpeg") if found else None
+
+
 def inline_text(url: str) -> str | None:
     """What a data URL holds, if that is text."""
-    if not url[:32].lower().startswith(_TEXT_TYPES):
+    if (media_type(url) or "image/").startswith(_BINARY_TYPES):
         return None
     header, _, data = url.partition(",")
     try:
-        return b64decode(data).decode("utf-8-sig", "replace") if header.endswith(";base64") else unquote(data)
+        content = b64decode(data) if header.lower().endswith(";base64") else unquote_to_bytes(data)
     except ValueError:
         raise RequestError("A file's data is not base64.") from None
+    charset = _CHARSET.search(header)
+    try:
+        text = content.decode(charset[1] if charset else "utf-8")
+    except (ValueError, LookupError):
+        return None
+    return None if "\0" in text else text.removeprefix("\ufeff")
 
 
 def _is_readable(part: Part, request: Request, profile: Profile) -> bool:
+    if type(part) is Image and profile.protocol == "messages" and media_type(part.url) not in _ANTHROPIC_IMAGES:
+        return False
+    if type(part) is File and part.url and profile.protocol == "messages":
+        return profile.files and (media_type(part.url) in (None, "application/pdf") or bool(inline_text(part.url)))
     if type(part) is Image:
         return profile.images == "all" or (profile.images == "inline" and part.url.startswith("data:"))
     if type(part) is File and part.url is None:

@@ -10,6 +10,7 @@ _BOUNDS = (
     "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems "
     "minProperties maxProperties"
 ).split()
+_ANTHROPIC_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
 _SCHEMA_SLOTS = (*_COMBINERS, "items", "prefixItems", "additionalProperties", "not", "if", "then", "else")
 
@@ -22,15 +23,19 @@ def with_object_root(schema: Json | None) -> Json:
 
 def has_open_object(schema: Json | None) -> bool:
     """Whether some object takes keys that the schema does not name, which Anthropic's structured output cannot say."""
-    objects = (node for node in _objects_in(schema) if node.get("type") == "object")
-    return any(node.get("additionalProperties", "properties" not in node) is not False for node in objects)
+    return any(
+        node.get("additionalProperties", "properties" not in node) is not False for node in _object_schemas(schema)
+    )
 
 
 def without_bounds(schema: Json) -> Json:
     """Anthropic's structured output refuses these keywords. Like its SDK, we move them into the description."""
 
     def described(node: Json) -> Json:
-        if bounds := {key: node.pop(key) for key in _BOUNDS if key in node}:
+        if "oneOf" in node and "anyOf" not in node:
+            node["anyOf"] = node.pop("oneOf")
+        barred = _BOUNDS if node.get("format") in _ANTHROPIC_FORMATS else [*_BOUNDS, "format"]
+        if bounds := {key: node.pop(key) for key in barred if key in node}:
             node["description"] = f"{node.get('description', '')} {dumps_text(bounds)}".lstrip()
         return node
 
@@ -99,18 +104,18 @@ def can_be_strict(schema: Json, client: str, upstream: str) -> bool:
         return True
     return client == "messages" and all(
         node.get("additionalProperties") is False
-        and _as(dict, node["properties"]).keys() <= set(map(str, _as(list, node.get("required"))))
-        for node in _objects_in(schema)
-        if "properties" in node and node.get("type") == "object"
+        and _as(dict, node.get("properties")).keys() <= set(map(str, _as(list, node.get("required"))))
+        for node in _object_schemas(schema)
     )
 
 
-def _objects_in(value: Any) -> Iterator[Json]:
+def _object_schemas(value: Any) -> Iterator[Json]:
     stack = [value]
     while stack:
         node = stack.pop()
         if isinstance(node, dict):
-            yield node
+            if node.get("type") == "object" or "object" in _as(list, node.get("type")):
+                yield node
             stack += node.values()
         elif isinstance(node, list):
             stack += node

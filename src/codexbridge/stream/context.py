@@ -1,6 +1,6 @@
 """What the machine, the reader and the writer of one reply share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ class Context(Struct):
     issuer: str = "none"
     finish_reasons: Mapping[str, str] = {}
     think_tags: bool = True
+    need_arguments: Collection[str] = ()  # the tools that have a required parameter
     api_key: str = ""
 
     def for_one_reading(self) -> "Context":

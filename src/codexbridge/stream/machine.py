@@ -128,7 +128,7 @@ class Machine:
         """End the reasoning under `key` with state that must return to the provider. Late state gets its own block."""
         block = self.latest
         if last:
-            self._label_last_text()
+            self.label_last_text()
         if block is None or block.kind != "reasoning" or block.key != key:
             block = self._begin(Block("reasoning", key))
         block.data = state
@@ -188,7 +188,7 @@ class Machine:
         elif last is not None:
             self._flush_half(last)
         if clean:
-            self._label_last_text()
+            self.label_last_text()
         self._conclude(Ending(self._with_calls(reason), self.blocks, self.usage, None, provider_reason, stop_sequence))
 
     def fail(self, error: UpstreamError, provider_reason: str | None = None) -> None:
@@ -308,7 +308,8 @@ class Machine:
     def _with_calls(self, reason: Reason) -> Reason:
         return "tool_calls" if reason in ("stop", "pause") and CallBlock in map(type, self.blocks) else reason
 
-    def _label_last_text(self) -> None:
+    def label_last_text(self) -> None:
+        """No more text or calls will come, so the open text's phase is known."""
         if self.open is not None and self.open.kind == "text" and self.open.phase is None:
             self.open.phase = "final_answer" if self._with_calls("stop") == "stop" else "commentary"
 

@@ -14,7 +14,7 @@ _NOTHING = wire.Function()
 
 
 class CallSorter:
-    __slots__ = ("_in_one_piece", "_machine", "_numbers", "_state", "placeholder")
+    __slots__ = ("_in_one_piece", "_machine", "_numbers", "_state", "placeholders")
 
     def __init__(self, machine: Machine, state: CarriedState) -> None:
         self._machine = machine
@@ -22,7 +22,7 @@ class CallSorter:
         # A call's number by index, by id, by both, and under None the latest.
         self._numbers: dict[int | str | tuple[int | None, str] | None, int] = {}
         self._in_one_piece: set[int] = set()
-        self.placeholder: int | None = None  # a call whose arguments so far are `{}`, which real ones may replace
+        self.placeholders: set[int] = set()  # calls that began with `{}`, which real arguments may replace
 
     def read(self, piece: wire.ToolCall, *, first_in_chunk: bool, whole: bool) -> str | None:
         machine, numbers = self._machine, self._numbers
@@ -42,7 +42,8 @@ class CallSorter:
             number = None if name or piece.id not in (None, "", machine.calls[number].given_id) else number
         is_new = number is None
         if number is None:
-            self.flush()
+            if self.placeholders:
+                self.flush(final=False)
             number = len(machine.calls)
         if piece.extra_content:
             self._state.keep_for_call(number, piece.extra_content)
@@ -54,41 +55,41 @@ class CallSorter:
         fragment = self._add(number, piece.id, name, arguments, whole)
         return fragment if verbatim and not name and not piece.extra_content else None
 
-    def flush(self) -> None:
-        """No other arguments will replace a `{}`."""
-        if (number := self.placeholder) is not None:
-            self.placeholder = None
-            self._machine.call(number, None, None, "{}", name_may_grow=True)
+    def flush(self, *, final: bool) -> None:
+        """Take `{}` for the real arguments. Before the end, not for a tool that requires some."""
+        for number in sorted(self.placeholders):
+            if final or self._machine.calls[number].name not in self._machine.context.need_arguments:
+                self.placeholders.remove(number)
+                self._machine.call(number, None, None, "{}", name_may_grow=True)
 
     def _add(self, number: int, id: str | None, name: str | None, arguments: str, whole: bool) -> str | None:
         call = self._machine.calls.get(number)
-        if arguments and not (call and call.content):
-            if arguments == "{}" and not whole:
-                if self.placeholder != number:
-                    self.flush()
-                self.placeholder, arguments = number, ""
-            elif self.placeholder == number:
-                self.placeholder = None
-            if call is None:
-                self._in_one_piece.add(number)
+        if arguments == "{}" and call is None and not whole:
+            self.placeholders.add(number)
+            arguments = ""
+        elif arguments and call is None:
+            self._in_one_piece.add(number)
         elif arguments:
+            self.placeholders.discard(number)
             self._in_one_piece.discard(number)
-        grows = not whole and self.placeholder != number
-        return self._machine.call(number, None if call and call.given_id else id, name, arguments, name_may_grow=grows)
+        return self._machine.call(
+            number, None if call and call.given_id else id, name, arguments, name_may_grow=not whole
+        )
 
     def _continued(self, piece: wire.ToolCall, name: str | None, arguments: str, first_in_chunk: bool) -> int | None:
         """The call that the piece adds to, or None if it begins one."""
         numbers, index, id = self._numbers, piece.index, piece.id
-        if arguments and not name:  # whatever its id and index say, it cannot be run by itself
-            known = numbers.get((index, id), numbers.get(id)) if id else None
-            return numbers.get(index, numbers.get(None)) if known is None else known
-        number = numbers.get((index, id), numbers.get(index)) if id else numbers.get(index)
-        if number is None or (index is None and not first_in_chunk):
+        if arguments and not name:  # it cannot be run by itself, so any one link to a known call is enough
+            for link in ((index, id), id, index) if id else (index, None):
+                if link in numbers:
+                    return numbers[link]
             return None
-        call = self._machine.calls[number]
-        if _names_another(call, id, name) or (name and not id and self.placeholder == number and arguments == "{}"):
+        number = numbers.get((index, id)) if id else None
+        if number is None and (first_in_chunk or index is not None):
+            number = numbers.get(index)
+        if number is None or (name and not id and number in self.placeholders):
             return None
-        return number
+        return None if _names_another(self._machine.calls[number], id, name) else number
 
     def _is_whole(self, number: int) -> bool:
         call = self._machine.calls[number]

@@ -33,6 +33,7 @@ class ChatReader(Reader):
         self._finish_reason: str | None = None
         self._stop_sequence: str | None = None
         self._reasoning_from: str | None = None  # the plain field and the details repeat each other, so one is read
+        self._aside: list[str] = []
         self._found: object = None
         self._citations: dict[tuple[str, int, int], Citation] = {}
 
@@ -67,12 +68,14 @@ class ChatReader(Reader):
         if not plain:
             self._read_envelope(chunk, data)
             if chunk.error:
+                self._flush()
                 machine.fail(read_error_body(data))
                 return None
         found = chunk.search_results or chunk.web_search or chunk.citations
         if found and found != self._found:  # Perplexity repeats them in every chunk
             self._found = found
-            self._note_sources([wire.Source(each) if isinstance(each, str) else each for each in found])
+            urls = [wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
+            self._note_sources(chunk.search_results or chunk.web_search or urls)
         fragment = None
         choices = chunk.choices or ()
         for choice in choices:
@@ -131,7 +134,7 @@ class ChatReader(Reader):
                     delta.reasoning_details, self.copies = None, 2
                 elif self._state.echo:
                     self._state.end_echo()
-                fragment = self.machine.write("reasoning", reasoning)
+                fragment = self._write_reasoning(reasoning)
         elif self._reasoning_from is None and delta.reasoning_content is not None:
             self._state.saw_empty_reasoning = True
         has_more = (
@@ -156,6 +159,8 @@ class ChatReader(Reader):
         if calls:
             if not self._think.done:
                 self._think.flush()
+            if self._aside:
+                self._write_aside()
             for piece in calls:
                 fragment = self._calls.read(piece, first_in_chunk=piece is calls[0], whole=whole)
             has_more = has_more or content or reasoning or len(calls) > 1
@@ -165,7 +170,7 @@ class ChatReader(Reader):
         for detail in delta.reasoning_details or ():
             if (text := self._state.keep_detail(detail)) and self._reasoning_from != "field":
                 self._reasoning_from = "details"
-                self.machine.write("reasoning", text)
+                self._write_reasoning(text)
         for name in ("extra_content", "reasoning_encrypted", "reasoning_opaque"):
             if value := getattr(delta, name):
                 self._state.fields[name] = value
@@ -177,9 +182,22 @@ class ChatReader(Reader):
             if (value := getattr(delta, name)) and (type(value) is not dict or any(value.values())):
                 self._report(name)
 
+    def _write_reasoning(self, text: str) -> str | None:
+        """Reasoning in mid-line waits: it would split the answer, and clients keep only the last piece."""
+        latest = self.machine.latest
+        if self._aside or (latest is not None and latest.kind == "text" and not latest.content.endswith(b"\n")):
+            self._aside.append(text)
+            return None
+        return self.machine.write("reasoning", text)
+
+    def _write_aside(self) -> None:
+        if self._aside:
+            self.machine.write("reasoning", "".join(self._aside))
+            self._aside.clear()
+
     def _read_text(self, text: str) -> str | None:
-        if self._calls.placeholder is not None:
-            self._calls.flush()
+        if self._calls.placeholders:
+            self._calls.flush(final=False)
         if self._state.fields and not self._is_in_text():  # state must not split the answer in two
             self._state.seal()
         if self._think.done:
@@ -197,7 +215,7 @@ class ChatReader(Reader):
         for part in msgspec.convert(content, list[wire.Part]):
             if thought := wire.thinking_in(part):
                 self._state.fields[REASONING_FIELD] = "content"
-                self.machine.write("reasoning", thought)
+                self._write_reasoning(thought)
             elif part.text:
                 self._read_text(part.text)
             elif part.type not in ("text", "thinking"):
@@ -218,15 +236,22 @@ class ChatReader(Reader):
             found = {cited.url: {"url": cited.url, "title": cited.title} for cited in self._citations.values()}
             self.machine.add("search", {"query": "", "sources": list(found.values())})
 
-    def _finish(self) -> None:
+    def _flush(self) -> None:
+        """Give the machine all that has been held back."""
         self._think.flush()
-        self._calls.flush()
+        self._calls.flush(final=True)
+        for citation in self._citations.values():
+            self.machine.cite(citation)
+        if self._aside and self._is_clean():
+            self.machine.label_last_text()
+        self._write_aside()
+
+    def _finish(self) -> None:
+        self._flush()
         if self._finish_reason is None and self.machine.first_output_at is None:
             raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
         if self._finish_reason == "tool_calls" and self.machine.first_output_at is None:
             raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.")
-        for citation in self._citations.values():
-            self.machine.cite(citation)
         if self._state.fields:
             self._state.seal(last=self._is_clean())
         self.machine.finish(self._finish_reason or "stop", self._stop_sequence)

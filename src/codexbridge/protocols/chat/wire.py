@@ -226,7 +226,7 @@ class Chunk(Record):
     error: Any = None
     x_groq: Groq | None = None
     search_results: list[Source] | None = None  # Perplexity
-    citations: list[str | Source] | None = None
+    citations: list[Any] | None = None
     web_search: list[Source] | None = None  # Zhipu
     base_resp: Json | None = None  # MiniMax's status
     message: Any = None  # of a flat error

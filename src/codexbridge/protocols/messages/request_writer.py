@@ -6,7 +6,7 @@ from typing import Any
 from ...codec import Json
 from ...diagnostics import Diagnostics
 from ...providers.profile import Profile
-from ...request.media import inline_text
+from ...request.media import inline_text, media_type
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
 from ...request.options import merge, write_options
 from ...request.schemas import without_root_union
@@ -235,6 +235,4 @@ def _source(url: str) -> Json:
         return {"type": "url", "url": url}
     if (text := inline_text(url)) is not None:
         return {"type": "text", "media_type": "text/plain", "data": text}
-    header, _, data = url.partition(",")
-    media_type = header.removeprefix("data:").partition(";")[0].lower().replace("image/jpg", "image/jpeg")
-    return {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "base64", "media_type": media_type(url), "data": url.partition(",")[2]}
