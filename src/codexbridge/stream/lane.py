@@ -22,7 +22,8 @@ _decode_string = msgspec.json.Decoder(str).decode
 _RUN_BEFORE_LANE = 3  # learning costs about as much as this many frames save
 _WORTHWHILE_BYTES = 256
 _BACKSLASH = ord("\\")
-_STRING = rb'(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
+_STRING = rb'(?!")(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
+_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _STRING  # a brace may begin them anew
 _SAME_STRING = rb"(?P=text)"
 _NUMBER = re.compile(rb" ?(\d+)").match, rb"(?:[1-9]\d{0,17}|0)"
 _WORD = re.compile(rb' ?"([\w-]*)"').match, rb"[\w-]*"
@@ -64,7 +65,6 @@ class Scout:
 
 class Lane:
     __slots__ = (
-        "_barred",
         "_expected",
         "_fixed",
         "_head",
@@ -83,9 +83,9 @@ class Lane:
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self._head = self._tail = b""  # of the event, around its string
         self._numbered = False
-        self._barred = ord("{") if type(block) is CallBlock else -1  # a brace may begin the arguments anew
         self.writer: Writer | None = None
-        gaps = [(start, start + length, _SAME_STRING if start != places[0] else _STRING) for start in places]
+        string = _ARGUMENTS if type(block) is CallBlock else _STRING
+        gaps = [(start, start + length, _SAME_STRING if start != places[0] else string) for start in places]
         is_steady = before.startswith(frame[: places[0]]) and before.endswith(frame[places[0] + length :])
         for key, value, pattern in () if is_steady else _NOISE:
             noise = value(frame, at + len(key)) if (at := frame.find(key)) >= 0 else None
@@ -112,20 +112,16 @@ class Lane:
         match = recognise(frame)
         if match is None or fixed(groups := match.groups()) != self._expected:
             return None
-        data: bytes = groups[self._hole]
-        if not data or (room := self.room - len(frame)) < 0:
-            return None
-        spelled = data
-        try:
-            if _BACKSLASH in data:
+        data: bytes
+        data = spelled = groups[self._hole]
+        if _BACKSLASH in data or not data.isascii():
+            try:
                 text = _decode_string(b'"%b"' % data)
-                data, spelled = text.encode(), escape_separators(dumps(text)[1:-1])
-            elif not data.isascii():
-                data.decode()
-                spelled = escape_separators(data)
-        except ValueError:
-            return None
-        if data[0] == self._barred:
+            except ValueError:
+                return None
+            data = text.encode()
+            spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
+        if (room := self.room - len(frame)) < 0:
             return None
         self.room = room
         if (writer := self.writer) is None:
@@ -178,6 +174,6 @@ def _matcher(shape: tuple[tuple[int, bytes], ...]) -> tuple[Callable[[bytes], re
     for length, gap in shape:
         pattern += b"((?s:.{%d}))%b" % (length, gap) if length else gap
         groups += bool(length)
-        if gap == _STRING:
+        if gap.endswith(_STRING):
             hole, groups = groups, groups + 1
     return re.compile(pattern).fullmatch, itemgetter(*(group for group in range(groups) if group != hole)), hole

@@ -132,12 +132,12 @@ class Stream(Generic[Out]):
             self._lane = None
         if self._machine.ending is not None:
             return self._after_ending(frame, terminated)
-        self._room -= len(frame)
-        data = b""
+        data, size = b"", len(frame)
+        self._room = room = self._room - size
         try:
-            if self._room < 0:
+            if room < 0:
                 raise too_large(self._limits.stream_bytes, "The stream")
-            if len(frame) > self._limits.event_bytes:
+            if size > self._limits.event_bytes:
                 raise too_large(self._limits.event_bytes)
             data, event = lone or _event_in(frame)
             text = self._reader.read(data, event) if data else None
@@ -150,7 +150,7 @@ class Stream(Generic[Out]):
         elif (before := self._scout.see(frame)) and (block := self._machine.open):
             is_one_event = len(self._writer.events) == 1
             out = self._forward(frame, data, terminated)
-            room = min(self._room, self._limits.event_bytes)
+            room = min(room, self._limits.event_bytes)
             self._lane = learn(frame, before, text, self._reader.copies, block, room)
             if self._lane and is_one_event and isinstance(out, bytes):
                 self._lane.remember_output(out, text, self._writer)
@@ -179,15 +179,15 @@ class Stream(Generic[Out]):
         return self._flush()
 
     def _written_bytes(self, frame: bytes = b"", data: bytes = b"", terminated: bool = True) -> bytes:
-        writer, trailer = self._writer, b""
-        if self._machine.ending is not None and (ending := self._due_ending()):
+        writer = self._writer
+        ending = self._machine.ending and self._due_ending()
+        if ending:
             writer.end(ending)
-            trailer = writer.trailer(ending)
-        events = writer.events
-        if not events:
-            return trailer
+        if not (events := writer.events):
+            return b""
         writer.events = []
-        return escape_separators(writer.encode(events)) + trailer
+        out = escape_separators(writer.encode(events))
+        return out + writer.trailer(ending) if ending else out
 
     def _forward(self, frame: bytes, data: bytes, terminated: bool) -> Out:
         """The output for a frame that the general path has read."""
