@@ -13,7 +13,8 @@ from .limits import DEFAULT_LIMITS, Limits
 from .outbound import AdaptedRequest, Inbound, prepare, speaks
 from .protocols import CLIENTS
 from .protocols.responses.passing import with_history
-from .providers import Profile, get_profile
+from .providers import Profile
+from .providers.builtin import as_profile
 from .request.adapt import Plan
 from .request.envelope import ID_MARK, new_id
 from .request.model import Request
@@ -81,7 +82,7 @@ class Bridge(Generic[Event]):
         clock: Callable[[], float] = time.time,
         ids: Callable[[], str] = new_id,
     ) -> None:
-        self._profile = get_profile(upstream) if isinstance(upstream, str) else upstream
+        self._profile = as_profile(upstream)
         if client not in CLIENTS:
             raise BridgeError(f"A client is one of {', '.join(CLIENTS)}, not {client!r}.", code="bridge.client.unknown")
         if client == "images" and self._profile.protocol != "responses":

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from .codec import Json
 from .errors import BridgeError
-from .providers import Profile, get_profile
+from .providers import Profile
+from .providers.builtin import as_profile
 from .providers.profile import EFFORT_LEVELS
 
 __all__ = ["BASE_INSTRUCTIONS", "DEFAULT_CONTEXT_WINDOW", "build_catalogue", "catalogue_entry"]
@@ -56,7 +57,7 @@ def catalogue_entry(
         raise BridgeError("A model needs a name.", code="bridge.catalogue.invalid", path="name")
     if context_window is not None and context_window <= 0:
         raise BridgeError("A context window must be positive.", code="bridge.catalogue.invalid", path="context_window")
-    profile = (get_profile(upstream) if isinstance(upstream, str) else upstream).for_model(upstream_model or name)
+    profile = as_profile(upstream).for_model(upstream_model or name)
     efforts = [level for level in EFFORT_LEVELS if level in profile.efforts]
     return {
         "slug": name,

@@ -173,7 +173,7 @@ class Exchange(Generic[Event]):
         return Edits(self._context.model if renamed else None, refill=self.profile.codex_backend)
 
     def _error_reply(self, status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
-        error = read_error_body(body, status if status >= 400 else 502, headers, self._context.clock())
+        error = read_error_body(body, status, headers, self._context.clock())
         reply = self.fail(error)
         # An error that is already in the client's form keeps whatever else the provider put in it.
         if self._passes and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):

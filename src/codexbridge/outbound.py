@@ -15,7 +15,7 @@ from .protocols import CLIENTS, UPSTREAMS
 from .protocols.protocol import checked
 from .protocols.responses.backend import fit_to_codex_backend
 from .protocols.responses.passing import needs_the_bridge
-from .providers import Profile
+from .providers.profile import Profile, takes_native
 from .request.adapt import Plan, adapt
 from .request.envelope import MARK, Opener
 from .request.model import Request
@@ -67,7 +67,7 @@ class _Outline(Struct):
 
 
 def speaks(profile: Profile, protocol: str) -> bool:
-    return protocol == profile.protocol and not profile.repair and profile.reader is None
+    return takes_native(profile, protocol) and profile.reader is None
 
 
 def prepare(inbound: Inbound, profile: Profile, limits: Limits, log: Diagnostics) -> Outbound:

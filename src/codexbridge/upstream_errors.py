@@ -46,6 +46,8 @@ def read_error_body(
     body: bytes, status: int | None = None, headers: Mapping[str, str] | None = None, now: float = 0
 ) -> UpstreamError:
     """The error in a whole body: JSON of any known shape, an SSE frame, HTML or plain text."""
+    if status is not None and status < 400:  # a redirect is no status to hand to a client
+        status = 502
     try:
         found = loads(body[max(0, body.find(b"data:", 0, 20)) :].strip().removeprefix(b"data:"))
     except ValueError:

@@ -24,7 +24,7 @@ class Refusal(UpstreamError):
     """An answer whose status is not 2xx. `answer` is what `Exchange.reply` takes."""
 
     def __init__(self, status: int, body: bytes, headers: dict[str, str]) -> None:
-        error = read_error_body(body, status if status >= 400 else 502, headers, time())
+        error = read_error_body(body, status, headers, time())
         super().__init__(
             error.message, code=error.code, path=error.path, status=error.status, retry_after=error.retry_after
         )

@@ -13,7 +13,8 @@ from msgspec import Struct, json
 from ..errors import BridgeError, RequestError, UpstreamError
 from ..intake import read_body
 from ..limits import Limits
-from ..providers import Profile, get_profile
+from ..providers import Profile
+from ..providers.builtin import as_profile
 from ._links import NO_FREE_CONNECTION
 
 _LONGEST_REST_SECONDS = 3600
@@ -37,7 +38,7 @@ class Candidate:
         name: str | None = None,
         context_window: int | None = None,
     ) -> None:
-        profile = get_profile(upstream) if isinstance(upstream, str) else upstream
+        profile = as_profile(upstream)
         self.profile = profile = profile.derive(base_url=base_url) if base_url else profile
         self.model = model
         self.context_window = context_window

@@ -37,3 +37,7 @@ def get_profile(name: str) -> Profile:
     nearest = dict.fromkeys(_OTHER_NAMES.get(each, each) for each in close)
     advice = f"Did you mean {' or '.join(nearest)}?" if nearest else f"The names are {', '.join(PROFILES)}."
     raise BridgeError(f"No provider is named {name!r}. {advice}", code="bridge.profile.unknown")
+
+
+def as_profile(upstream: Profile | str) -> Profile:
+    return get_profile(upstream) if isinstance(upstream, str) else upstream

@@ -200,3 +200,8 @@ class Profile:
     @cached_property
     def _variants(self) -> list[tuple[str, Self]]:
         return [(pattern.lower(), self.derive(**changes, models={})) for pattern, changes in self.models.items()]
+
+
+def takes_native(profile: Profile, protocol: str) -> bool:
+    """Whether items and tools in this protocol's own form can go to the provider as they are."""
+    return protocol == profile.protocol and not profile.repair

@@ -5,7 +5,7 @@ from msgspec import Struct
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..limits import Limits
-from ..providers.profile import Profile
+from ..providers.profile import Profile, takes_native
 from ..stream.ending import TerminalHook
 from .compaction import ask_for_summary, check_summary
 from .contract import plan_format
@@ -61,7 +61,7 @@ def _fit_items(request: Request, profile: Profile, tools: ToolIdentityMap, limit
             if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
                 item.state = Opener(profile.issuer, limits, log).open(item.sealed, request.path(item.at))
                 item.sealed = None
-        elif type(item) is Native and (request.protocol != profile.protocol or profile.repair):
+        elif type(item) is Native and not takes_native(profile, request.protocol):
             log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
             foreign = True
     if foreign:

@@ -3,7 +3,7 @@
 from ..codec import Json
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
-from ..providers.profile import Profile
+from ..providers.profile import Profile, takes_native
 from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
 from .options import kept_cache_mark
@@ -110,8 +110,7 @@ def _plan_hosted_tools(request: Request, profile: Profile, log: Diagnostics) -> 
             lacks = "hosted web search" if profile.web_search is None else "web search without live access"
             log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} has no {lacks}")
             request.web_search = None
-    speaks_client = request.protocol == profile.protocol and not profile.repair
-    if request.hosted_tools and not (speaks_client or request.protocol == "images"):
+    if request.hosted_tools and not (takes_native(profile, request.protocol) or request.protocol == "images"):
         for tool in request.hosted_tools:
             log.dropped("tool.hosted", f"tools[{tool.value.get('type')}]", f"{profile.name} has no such tool")
         request.hosted_tools = []

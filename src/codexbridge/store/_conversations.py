@@ -16,7 +16,7 @@ from ..intake import RequestBody, read_body
 from ..limits import DEFAULT_LIMITS, Limits
 from ..protocols.openai import error_body
 from ..protocols.protocol import checked, objects_in
-from ..protocols.responses.passing import with_history
+from ..protocols.responses.passing import unknown_item, unknown_previous, with_history
 from ..request.envelope import is_our_id
 from ._backends import MemoryStore, Store
 
@@ -105,16 +105,14 @@ class Conversations:
             previous, references = given.previous_response_id, given.references
             chain = self._chain(owner, previous) if previous else {}
             if previous and not chain and (not pass_unknown or is_our_id(previous)):
-                message = f"Previous response with id '{previous}' not found."
-                raise RequestError(message, code="previous_response_not_found", path="previous_response_id")
+                raise unknown_previous(previous)
             items = self._items(owner, list(set(references.values()))) if references else {}
             self._check_size(sum(len(items.get(name, b"")) for name in references.values()))
             for at, name in references.items():
                 if name in items:
                     request["input"][at] = loads(items[name])
                 elif not pass_unknown or is_our_id(name):
-                    message = f"Item with id '{name}' not found."
-                    raise RequestError(message, code="item_not_found", path=f"input[{at}]", status=404)
+                    raise unknown_item(name, f"input[{at}]")
             history = [item for turn in chain.values() for raw in (turn.input, turn.output) for item in _parsed(raw)]
             is_whole = bool(chain or not previous) and items.keys() >= set(references.values())
             saves, own = is_whole and given.store is not False, with_history(request, [])["input"]

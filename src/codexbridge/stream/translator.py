@@ -179,6 +179,7 @@ class Stream(Generic[Out]):
         return self._flush()
 
     def _written_bytes(self, frame: bytes = b"", data: bytes = b"", terminated: bool = True) -> bytes:
+        """The arguments are unused: they let this be `ByteStream._forward` itself, which saves a call a frame."""
         writer = self._writer
         ending = self._machine.ending and self._due_ending()
         if ending:

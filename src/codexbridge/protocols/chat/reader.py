@@ -191,9 +191,8 @@ class ChatReader(Reader):
         return self.machine.write("reasoning", text)
 
     def _write_aside(self) -> None:
-        if self._aside:
-            self.machine.write("reasoning", "".join(self._aside))
-            self._aside.clear()
+        self.machine.write("reasoning", "".join(self._aside))
+        self._aside.clear()
 
     def _read_text(self, text: str) -> str | None:
         if self._calls.placeholders:
@@ -242,9 +241,10 @@ class ChatReader(Reader):
         self._calls.flush(final=True)
         for citation in self._citations.values():
             self.machine.cite(citation)
-        if self._aside and self._is_clean():
-            self.machine.label_last_text()
-        self._write_aside()
+        if self._aside:
+            if self._is_clean():
+                self.machine.label_last_text()
+            self._write_aside()
 
     def _finish(self) -> None:
         self._flush()

@@ -90,18 +90,21 @@ def _fit_thinking(body: Json, request: Request, history: "_HistoryWriter", log: 
     thinking = body.get("thinking", {})
     if "budget_tokens" not in thinking:
         return
-    path = request.option_paths.get("effort", "effort")
-    if history.loop_is_unsigned:
-        log.degraded("reasoning.off", path, "the tool loop under way did not begin with signed thinking")
-        del body["thinking"]
-    elif body["messages"][-1]["role"] == "assistant":
-        log.degraded("reasoning.off", path, "Anthropic cannot think after a prefill")
-        del body["thinking"]
-    elif body["max_tokens"] <= _SMALLEST_BUDGET:
-        log.degraded("reasoning.off", path, "the token limit leaves no room for thinking")
+    if obstacle := _obstacle_to_thinking(body, history):
+        log.degraded("reasoning.off", request.option_paths.get("effort", "effort"), obstacle)
         del body["thinking"]
     elif thinking["budget_tokens"] > 0.8 * body["max_tokens"]:  # the budget counts toward the limit
         thinking["budget_tokens"] = max(_SMALLEST_BUDGET, int(0.8 * body["max_tokens"]))
+
+
+def _obstacle_to_thinking(body: Json, history: "_HistoryWriter") -> str | None:
+    if history.loop_is_unsigned:
+        return "the tool loop under way did not begin with signed thinking"
+    if body["messages"][-1]["role"] == "assistant":
+        return "Anthropic cannot think after a prefill"
+    if body["max_tokens"] <= _SMALLEST_BUDGET:
+        return "the token limit leaves no room for thinking"
+    return None
 
 
 def sealed_blocks(state: Json) -> list[Json]:

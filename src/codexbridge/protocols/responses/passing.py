@@ -26,3 +26,12 @@ def needs_the_bridge(body: Json, path: str, profile: Profile) -> bool:
         return True
     triggered = any(item.get("type") == "compaction_trigger" for item in objects_in(body.get("input"))[-1:])
     return (triggered or path.endswith("/compact")) and not profile.compacts
+
+
+def unknown_previous(response_id: str) -> RequestError:
+    message = f"Previous response with id '{response_id}' not found."
+    return RequestError(message, code="previous_response_not_found", path="previous_response_id")
+
+
+def unknown_item(item_id: str | None, path: str) -> RequestError:
+    return RequestError(f"Item with id '{item_id}' not found.", code="item_not_found", path=path, status=404)

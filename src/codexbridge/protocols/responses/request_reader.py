@@ -11,6 +11,7 @@ from ..openai import as_data_url, read_format
 from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
 from . import wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
+from .passing import unknown_item, unknown_previous
 from .tools import read_choice, read_tools
 
 _REQUEST_FIELDS = known_fields(wire.Request)
@@ -51,8 +52,7 @@ def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Req
 
 def _refuse_server_state(given: wire.Request) -> None:
     if given.previous_response_id:
-        message = f"Previous response with id '{given.previous_response_id}' not found."
-        raise RequestError(message, code="previous_response_not_found", path="previous_response_id")
+        raise unknown_previous(given.previous_response_id)
     if given.conversation or given.prompt or given.background:
         name = "conversation" if given.conversation else "prompt" if given.prompt else "background"
         raise RequestError("it needs state that only OpenAI holds.", code="unsupported_parameter", path=name)
@@ -133,7 +133,7 @@ def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limit
     elif kind == "compaction_trigger":
         request.compact = request.compact or "item"
     elif kind == "item_reference":
-        raise RequestError(f"Item with id '{item.id}' not found.", code="item_not_found", path=path, status=404)
+        raise unknown_item(item.id, path)
     elif not (kind == "web_search_call" and is_our_id(item.id)):  # the provider's own form of ours is in an envelope
         add(Native(raw, at))
 
