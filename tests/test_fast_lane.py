@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codexbridge import Bridge, Limits
-from codexbridge.stream import lane, translator
+from codexbridge.stream import driver, lane
 from codexbridge.testing import PROTOCOLS, QUIRKS, Call, Reasoning, Turn, opening, render
 from codexbridge.testing.strategies import chunkings, corruptions
 
@@ -64,7 +64,7 @@ def translate(client, upstream, chunks, *, form="stream", limits=None):
 
 
 def without_lane(*args, **options):
-    with mock.patch.object(translator, "learn", return_value=None):
+    with mock.patch.object(driver, "learn", return_value=None):
         return translate(*args, **options)
 
 
@@ -116,7 +116,7 @@ def test_output_is_the_same_with_and_without_the_lane(client, upstream, data):
 def test_the_lane_carries_most_of_a_long_reply(client, upstream):
     frames = render(Turn(Reasoning("think " * 100), "word " * 100, Call("add", {"a": "b" * 500})), upstream, fragment=5)
     frames = list(map(echoed, frames))
-    with mock.patch.object(translator.Stream, "_read", autospec=True, side_effect=translator.Stream._read) as general:
+    with mock.patch.object(driver.Stream, "_read", autospec=True, side_effect=driver.Stream._read) as general:
         with_lane = translate(client, upstream, frames)
     assert general.call_count < len(frames) / 8
     assert with_lane == without_lane(client, upstream, frames)

@@ -1,23 +1,30 @@
-"""Imports run one way, and the core does no I/O."""
+"""Imports run one way, only a protocol's folder knows its name, and the core does no I/O."""
 
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 import codexbridge
+from codexbridge.protocols import RULES
 
 ROOT = Path(codexbridge.__file__).parent
 # A module may import its own layer and those before it.
 LAYERS = [
-    "errors extras limits diagnostics codec sse upstream_errors",
-    "providers",
-    "request stream",
+    "errors limits diagnostics",
+    "support",
+    "framing",
+    "profile",
+    "request",
+    "stream",
+    "filters",
     "protocols",
-    "types intake outbound exchange bridge response_machine catalogue tokens __init__",
+    "providers",
+    "types records exchange bridge response_machine catalogue tokens __init__",
     "store testing",
     "integrations",
     "gateway",
@@ -26,16 +33,24 @@ LAYERS = [
 LAYER_OF = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 CORE = LAYER_OF["bridge"]
 IO_MODULES = {
-    *("anyio", "asyncio", "concurrent", "http", "httpx", "httpx2", "io", "logging", "multiprocessing", "os"),
-    *("pathlib", "redis", "select", "selectors", "shutil", "socket", "sqlite3", "ssl", "starlette", "subprocess"),
-    *("sys", "tempfile", "threading", "uvicorn"),
+    *("aiohttp", "anyio", "asyncio", "concurrent", "http", "httpx", "httpx2", "io", "logging", "multiprocessing"),
+    *("os", "pathlib", "redis", "select", "selectors", "shutil", "socket", "sqlite3", "ssl", "starlette"),
+    *("subprocess", "sys", "tempfile", "threading", "uvicorn"),
 }
 MODULES = {path.relative_to(ROOT).with_suffix("").parts: path for path in sorted(ROOT.rglob("*.py"))}
+PROTOCOL_NAMES = set(RULES)
+# Profiles are data about one protocol, the facades are typed for one, and the store keeps one protocol's turns.
+MAY_KNOW_A_PROTOCOL = {"providers", "types", "response_machine", "store"}
+each_module = pytest.mark.parametrize("parts", MODULES, ids="/".join)
+
+
+def tree(parts):
+    return ast.parse(MODULES[parts].read_text(encoding="utf-8"))
 
 
 def imports(parts):
     package = ".".join(["codexbridge", *parts[:-1]])
-    for node in ast.walk(ast.parse(MODULES[parts].read_text(encoding="utf-8"))):
+    for node in ast.walk(tree(parts)):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -43,16 +58,51 @@ def imports(parts):
             yield from ([*module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("parts", MODULES, ids="/".join)
-def test_a_module_imports_only_what_its_layer_may(parts):
-    rank = LAYER_OF[parts[0]]
+def own_imports(parts):
+    """The files of ours that a file imports from."""
     for name in imports(parts):
         if name[0] == "codexbridge":
-            assert LAYER_OF.get(name[1], CORE) <= rank, name
-        if rank <= CORE:
-            assert name[0] not in IO_MODULES and name[:2] != ["urllib", "request"], name
-        if parts[0] == "protocols" and len(parts) > 2 and name[:2] == ["codexbridge", "protocols"]:
-            assert name[2] in (parts[1], "protocol", "openai"), "no protocol imports another"
+            tried = [name[1:], [*name[1:], "__init__"], name[1:-1], [*name[1:-1], "__init__"]]
+            yield next(tuple(each) for each in tried if tuple(each) in MODULES)
+
+
+def protocol_of(parts):
+    """The protocol whose folder, in the core or in the kit, holds a file."""
+    return next((folder for folder in parts[1:-1] if folder in PROTOCOL_NAMES), None)
+
+
+@each_module
+def test_a_module_imports_only_what_its_layer_may(parts):
+    rank = LAYER_OF[parts[0]]
+    assert [other for other in own_imports(parts) if LAYER_OF[other[0]] > rank] == []
+    for name in imports(parts) if rank <= CORE else ():
+        assert name[0] not in IO_MODULES and name[:2] != ["urllib", "request"], name
+
+
+@each_module
+def test_only_a_registry_imports_from_a_protocols_folder(parts):
+    if parts[0] not in MAY_KNOW_A_PROTOCOL and parts[-2:] not in [("protocols", "__init__"), ("_oracles", "__init__")]:
+        assert {protocol_of(other) for other in own_imports(parts)} <= {None, protocol_of(parts)}
+
+
+@each_module
+def test_no_code_outside_a_protocols_folder_decides_by_its_name(parts):
+    deciding = (ast.Compare, ast.MatchValue, ast.Dict)
+    for node in ast.walk(tree(parts)) if parts[0] not in MAY_KNOW_A_PROTOCOL and not protocol_of(parts) else ():
+        if isinstance(node, deciding):
+            keys = [key for key in node.keys if key] if isinstance(node, ast.Dict) else [node]
+            words = {each.value for key in keys for each in ast.walk(key) if isinstance(each, ast.Constant)}
+            # Two of the names are also the names of fields, so a dictionary may have those as keys.
+            allowed = {"messages", "images"} if isinstance(node, ast.Dict) else set()
+            assert words & PROTOCOL_NAMES <= allowed, f"line {node.lineno}"
+
+
+@pytest.mark.parametrize("depth", [1, 9], ids=["folders", "files"])
+def test_imports_form_no_circle(depth):
+    graph = {}
+    for parts in MODULES:
+        graph.setdefault(parts[:depth], set()).update({other[:depth] for other in own_imports(parts)} - {parts[:depth]})
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)  # it raises on a circle
 
 
 def test_a_translation_loads_no_network_module_and_no_extra():
@@ -62,4 +112,4 @@ def test_a_translation_loads_no_network_module_and_no_extra():
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert not loaded & {"socket", "asyncio", "ssl", "sqlite3", "httpx2", "starlette", "jsonschema", "pydantic_core"}
+    assert not loaded & {"socket", "asyncio", "ssl", "sqlite3", "httpx2", "starlette", "jsonschema_rs", "pydantic"}

@@ -1,19 +1,19 @@
 """Sans-IO translation among OpenAI Responses, Chat Completions and Anthropic Messages."""
 
-from .bridge import Bridge, rewrite_request
+from .bridge import Bridge, rewrite_request, strip_envelopes
 from .diagnostics import Diagnostic
 from .errors import BridgeError, RequestError, UpstreamError
-from .exchange import Exchange, ExchangeRecord, Reply
-from .intake import strip_envelopes
+from .exchange import Exchange
+from .framing.sse import ServerSentEvent, SSEDecoder, encode_sse
 from .limits import Limits
-from .outbound import AdaptedRequest
 from .providers import Profile, get_profile
+from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.identity import ToolIdentityMap
 from .response_machine import ResponseStreamStateMachine, map_provider_deltas_to_events
-from .sse import ServerSentEvent, SSEDecoder, encode_sse
 from .stream.delta import ProviderStreamDelta, validate_delta
+from .stream.driver import Stream
 from .stream.ending import Ending, ResponseStreamPhase
-from .stream.translator import Stream
+from .stream.moves import Hold
 
 __all__ = [
     "AdaptedRequest",
@@ -23,6 +23,7 @@ __all__ = [
     "Ending",
     "Exchange",
     "ExchangeRecord",
+    "Hold",
     "Limits",
     "Profile",
     "ProviderStreamDelta",

@@ -4,22 +4,21 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
-from .codec import Json, dumps
 from .diagnostics import Diagnostics
 from .errors import BridgeError, RequestError
 from .exchange import Exchange
-from .intake import RequestBody, read_body
 from .limits import DEFAULT_LIMITS, Limits
-from .outbound import AdaptedRequest, Inbound, prepare, speaks
-from .protocols import CLIENTS
-from .protocols.responses.passing import with_history
-from .providers import Profile
+from .profile import Profile
+from .protocols import CLIENTS, RULES, UPSTREAMS
+from .protocols.base import join_url
+from .protocols.outbound import can_forward, forward, translated
 from .providers.builtin import as_profile
-from .request.adapt import Plan
-from .request.envelope import ID_MARK, new_id
-from .request.model import Request
-from .stream.context import Context
+from .records import AdaptedRequest
+from .request.body import RequestBody, read_body
+from .request.context import Context, Target
+from .request.envelope import ID_MARK, Opener, new_id
 from .stream.ending import TerminalHook
+from .support.codec import Json, dumps
 
 if TYPE_CHECKING:
     from . import types
@@ -85,7 +84,7 @@ class Bridge(Generic[Event]):
         self._profile = as_profile(upstream)
         if client not in CLIENTS:
             raise BridgeError(f"A client is one of {', '.join(CLIENTS)}, not {client!r}.", code="bridge.client.unknown")
-        if client == "images" and self._profile.protocol != "responses":
+        if CLIENTS[client].draws and not RULES[self._profile.protocol].draws:
             raise BridgeError("The Images API needs a Responses upstream.", code="bridge.client.unsupported")
         self._client = client
         self._strict = strict
@@ -121,65 +120,101 @@ class Bridge(Generic[Event]):
         a `previous_response_id` stands for.
         """
         client = CLIENTS[self._client]
-        path = path.partition("?")[0].rstrip("/") if path else client.path
         headers = {name.lower(): value for name, value in headers.items()} if headers else {}
         try:
-            return self._begin(body, path, headers, model, api_key, history)
+            return self._begin(body, path or client.path, headers, model, api_key, history)
         except RequestError as error:
             error.body = dumps(client.error_body(error))
             raise
 
     def begin_without_request(self, *, model: str = "", streaming: bool = True) -> Exchange[Event]:
         """An exchange for a reply whose request was sent by other means. Every tool comes back as a function."""
-        profile = self._profile.for_model(model)
-        context = self._context(Request(self._client, model, streaming), profile, None, Diagnostics())
-        return Exchange(context, profile, CLIENTS[self._client].path, None, passes=speaks(profile, self._client))
+        context = self._context(self._profile.for_model(model), Target())
+        context.model, context.streaming = model, streaming
+        context.forwards = can_forward(context.profile, self._client)
+        return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal)
 
     def _begin(
         self,
         given: RequestBody,
         path: str,
         headers: dict[str, str],
-        model: str | None,
+        alias_for: str | None,
         api_key: str | None,
         history: Sequence[Json] | None,
     ) -> Exchange[Event]:
-        data, sent = read_body(given, self._limits, headers.get("content-type", "") if self._client == "images" else "")
-        body = sent if history is None else with_history(sent, history)
-        body = {**body, "model": model} if model else body
-        inbound = Inbound(self._client, path, headers, body, data if body is sent else None)
-        profile, log = self._profile.for_model(str(body.get("model", ""))), Diagnostics()
-        outbound = prepare(inbound, profile, self._limits, log)
-        if self._strict and (loss := next((found for found in log if found.action != "repaired"), None)):
+        client = CLIENTS[self._client]
+        target = client.target(path)
+        data, sent = client.parse(given, headers, self._limits)
+        asked_model = target.model or str(sent.get("model") or "")
+        model = alias_for or asked_model
+        context = self._context(self._profile.for_model(model), target)
+        context.model, context.renamed = asked_model, model != asked_model
+        context.settings = sent | dict.fromkeys(client.conversation_keys)
+        context.from_codex = "client_metadata" in sent or _names_codex(headers)
+
+        body = sent if history is None or client.with_history is None else client.with_history(sent, history)
+        if alias_for and target.model is None:
+            body = {**body, "model": alias_for}
+        request = self._upstream_request(body, data if body is sent else None, headers, model, context)
+        if self._strict and (loss := next((found for found in context.log if found.action != "repaired"), None)):
             message = f"strict mode refuses to lose this: {loss.message}."
             raise RequestError(message, code="lossy_request", path=loss.path)
-        # The reply echoes what the client sent, and not what we made of it.
-        request = outbound.request
-        request.model = str(sent.get("model") or "")
-        request.body = {**sent, request.items_path: None}  # the history is not echoed, and can be large
-        context = self._context(request, profile, outbound.plan, log)
         if api_key:
-            context.api_key = api_key.strip()
-            outbound.adapted.headers |= profile.auth_headers(api_key)
-        return Exchange(context, profile, path, outbound.adapted, passes=outbound.plan is None)
+            request.headers |= context.profile.auth_headers(api_key)
+        return Exchange(context, path.partition("?")[0].rstrip("/"), request, self._on_terminal)
 
-    def _context(self, request: Request, profile: Profile, plan: Plan | None, log: Diagnostics) -> Context:
+    def _upstream_request(
+        self, body: Json, data: bytes | None, headers: dict[str, str], model: str, context: Context
+    ) -> AdaptedRequest[Any]:
+        """`data` is the body as the client encoded it, unless that has been changed since."""
+        profile, operation = context.profile, context.target.operation
+        upstream = UPSTREAMS[profile.protocol]
+        context.forwards = can_forward(profile, self._client) and upstream.forwarding.accepts(body, context)
+        if operation == "count_tokens" and not (context.forwards and profile.counts_tokens):
+            raise RequestError(f"{profile.name} does not count tokens.", code="unsupported_route", status=404)
+        context.headers = {"content-type": "application/json", **upstream.headers, **profile.headers}
+        if context.forwards:
+            data = forward(body, data, headers, context)
+        else:
+            body, data, operation = translated(body, model, context), None, "generate"
+        if upstream.finish_request(body, context):
+            data = None
+        if profile.rewrite is not None:
+            body, data = profile.rewrite(body), None
+            context.renamed = body.get("model", model) != context.model
+        path = upstream.path_for(profile, operation, model, streaming=context.streaming)
+        context.url = join_url(profile.base_url, path)
+        return AdaptedRequest(path, context.url, context.headers, body, data or dumps(body), tuple(context.log))
+
+    def _context(self, profile: Profile, target: Target) -> Context:
+        client = CLIENTS[self._client]
         return Context(
-            request,
-            request.model,
-            ID_MARK + self._ids(),
-            self._clock,
-            self._clock(),
-            self._limits,
-            log,
-            plan.tools if plan else None,
-            plan.used_call_ids if plan else set(),
-            [hook for hook in (plan.check if plan else None, self._on_terminal) if hook is not None],
-            profile.issuer,
-            profile.finish_reasons,
-            profile.think_tags,
-            plan.need_arguments if plan else (),
+            profile=profile,
+            client=self._client,
+            target=target,
+            framing=target.framing or client.framing,
+            limits=self._limits,
+            log=Diagnostics(),
+            clock=self._clock,
+            began=self._clock(),
+            response_id=ID_MARK + self._ids(),
+            draws=client.draws,
         )
+
+
+def _names_codex(headers: dict[str, str]) -> bool:
+    return bool(headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()
+
+
+def strip_envelopes(body: RequestBody, protocol: str) -> dict[str, Any]:
+    """A copy of a request without this library's envelopes and ids, for a client that now calls a vendor directly."""
+    if protocol not in UPSTREAMS:
+        message = f"A protocol is one of {', '.join(UPSTREAMS)}, not {protocol!r}."
+        raise BridgeError(message, code="bridge.client.unknown")
+    _, copy = read_body(body, DEFAULT_LIMITS)
+    UPSTREAMS[protocol].forwarding.unwrap(copy, Opener("", DEFAULT_LIMITS, Diagnostics()))
+    return copy
 
 
 @overload

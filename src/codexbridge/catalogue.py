@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from .codec import Json
 from .errors import BridgeError
+from .profile import EFFORT_LEVELS
 from .providers import Profile
 from .providers.builtin import as_profile
-from .providers.profile import EFFORT_LEVELS
+from .support.codec import Json
 
 __all__ = ["BASE_INSTRUCTIONS", "DEFAULT_CONTEXT_WINDOW", "build_catalogue", "catalogue_entry"]
 

@@ -1,24 +1,30 @@
 """One request and its reply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from .codec import dumps, loads_object
+from msgspec.structs import replace
+
 from .diagnostics import Diagnostic, Diagnostics
 from .errors import BridgeError, UpstreamError
-from .outbound import AdaptedRequest
+from .filters import with_filters
+from .framing import FRAMINGS
+from .framing.base import first_byte
 from .protocols import CLIENTS, UPSTREAMS
-from .providers.profile import Profile
-from .stream.context import Context
-from .stream.delta import DeltaReader
-from .stream.ending import Ending, Usage
+from .records import AdaptedRequest, ExchangeRecord, Reply
+from .request.context import Context
+from .stream.delta_reader import DeltaReader
+from .stream.driver import Pipe, Stream
+from .stream.ending import Ending, TerminalHook
+from .stream.forwarder import Forwarder
 from .stream.machine import Machine
-from .stream.passthrough import BytePassthrough, Edits, EventPassthrough
-from .stream.roles import Reader, Writer
-from .stream.translator import ByteStream, EventStream, Stream
-from .upstream_errors import read_error_body, unreadable
+from .stream.reader import NoTurnReader
+from .stream.transcript import Transcript
+from .stream.writer import Writer
+from .support.codec import dumps, loads_object
+from .support.upstream_errors import read_error_body
 
 if TYPE_CHECKING:
     from .types import UpstreamRequest
@@ -26,52 +32,25 @@ if TYPE_CHECKING:
 Event = TypeVar("Event")
 _CODEX_WAIT = 5  # on a 429 that names no wait, Codex gives up at once
 JSON_HEADERS = {"content-type": "application/json"}
-SSE_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """A whole answer for the client, in its own protocol."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-
-@dataclass(frozen=True, slots=True)
-class ExchangeRecord:
-    """What to log about an exchange. It holds no keys and no content."""
-
-    path: str
-    direction: str
-    candidate: str
-    model: str
-    status: int | None
-    """The HTTP status that fits the outcome, even where a failure came inside a 200 stream. None until it ends."""
-    outcome: str
-    error: str | None
-    usage: Usage | None
-    first_output_seconds: float | None
-    duration_seconds: float
-    diagnostics: tuple[str, ...]
 
 
 class Exchange(Generic[Event]):
     """Made by `Bridge.begin`. Send `request`, then hand the answer to one of `stream`, `events` and `reply`."""
 
-    __slots__ = ("_context", "_machine", "_passes", "_path", "_request", "profile", "streaming")
+    __slots__ = ("_context", "_failure", "_machine", "_on_terminal", "_path", "_request", "profile", "streaming")
 
     def __init__(
-        self, context: Context, profile: Profile, path: str, request: AdaptedRequest[Any] | None, *, passes: bool
+        self, context: Context, path: str, request: AdaptedRequest[Any] | None, on_terminal: TerminalHook | None
     ) -> None:
         self._context = context
         self._path = path
         self._request = request
-        self._passes = passes
-        self._machine: Machine | None = None
-        self.profile = profile
+        self._on_terminal = on_terminal
+        self._machine: Machine | None = None  # that of the latest reading, since a request can be sent again
+        self._failure: Ending | None = None  # one that came from outside the reply
+        self.profile = context.profile
         """The profile in force, after any entry for the model."""
-        self.streaming = context.request.streaming
+        self.streaming = context.streaming
         """Whether the client asked for a stream."""
 
     @property
@@ -89,7 +68,13 @@ class Exchange(Generic[Event]):
     @property
     def ending(self) -> Ending | None:
         """How the turn ended, once that is known."""
-        return self._machine.ending if self._machine else None
+        return self._failure or (self._machine.ending if self._machine else None)
+
+    @property
+    def stream_headers(self) -> dict[str, str]:
+        """The headers for a streamed answer to the client."""
+        content_type = self._context.framing.content_type
+        return {"content-type": content_type, "cache-control": "no-cache", "x-accel-buffering": "no"}
 
     @property
     def record(self) -> ExchangeRecord:
@@ -97,106 +82,107 @@ class Exchange(Generic[Event]):
         context, machine, ending = self._context, self._machine, self.ending
         error = ending.error if ending else None
         first_output = machine.first_output_at if machine else None
+        ended = machine.ended_at if machine else None
         return ExchangeRecord(
             path=self._path,
-            direction=f"{context.request.protocol}>{self.profile.protocol}",
+            direction=f"{context.client}>{self.profile.protocol}",
             candidate=self.profile.name,
             model=(machine.context if machine else context).model,
             status=error.status if error else 200 if ending else None,
-            outcome=machine.phase.value if machine else "idle",
+            outcome=ending.phase.value if ending else machine.phase.value if machine else "idle",
             error=error.code if error else None,
             usage=machine.usage if machine else None,
             first_output_seconds=None if first_output is None else first_output - context.began,
-            duration_seconds=((machine.ended_at if machine else None) or context.clock()) - context.began,
-            diagnostics=tuple(dict.fromkeys(diagnostic.code for diagnostic in self._context.log)),
+            duration_seconds=(ended or context.clock()) - context.began,
+            diagnostics=tuple(dict.fromkeys(diagnostic.code for diagnostic in context.log)),
         )
 
     def stream(self, *, hold_ending: bool = False) -> Stream[bytes]:
-        """Translate a 2xx answer as it arrives, into SSE bytes.
+        """Translate a 2xx answer as it arrives, into the client's bytes.
 
         With `hold_ending`, a good ending waits for `close`, so that the turn can be saved first.
         """
-        if self._passes:
-            return BytePassthrough(*self._parts(), self._edits(), hold_ending=hold_ending)
-        return ByteStream(*self._parts(), hold_ending=hold_ending)
+        return self._open(as_events=False, hold_ending=hold_ending)
 
     def events(self) -> Stream[list[Event]]:
         """Translate a 2xx answer as it arrives, into the client's events as typed dicts."""
-        return EventPassthrough(*self._parts(), self._edits()) if self._passes else EventStream(*self._parts())
+        return self._open(as_events=True)
 
     def reply(self, status: int, body: bytes | str, headers: Mapping[str, str] | None = None) -> Reply:
-        """Translate a whole answer: JSON, SSE or an error. The result is SSE if the client asked for a stream."""
+        """Translate a whole answer: JSON, a stream or an error. The result is a stream if the client asked for one."""
         body = body.encode(errors="backslashreplace") if isinstance(body, str) else body
         if not 200 <= status < 300:
             return self._error_reply(status, body, headers or {})
-        fits = len(body) <= self._context.limits.event_bytes
-        if self._passes and not self.streaming and fits and body.lstrip().startswith(b"{"):
-            return self._forwarded(body)
-        # A Responses stream ends with its own unstreamed form. Any other must be built up.
-        as_bytes = self.streaming or (self._passes and self.profile.protocol == "responses")
-        stream: Stream[Any] = self.stream() if as_bytes else EventStream(*self._parts())
+        if not self.streaming:
+            return self._unstreamed_reply(body)
+        stream = self.stream()
         out = stream.feed(body) + stream.close()
-        if stream.ending and stream.ending.error and not (self.streaming and stream.has_output):
+        if stream.ending and stream.ending.error and not stream.has_output:
             return self.fail(stream.ending.error)
-        if self.streaming:
-            return Reply(200, dict(SSE_HEADERS), out)
-        return Reply(200, dict(JSON_HEADERS), dumps(stream.body()))
+        return Reply(200, self.stream_headers, out)
 
     def fail(self, error: UpstreamError) -> Reply:
         """The answer for a failure that came before anything was sent to the client, such as a refused connection."""
-        earlier = self._machine
-        machine, reader = self._parts()
-        machine.usage, machine.context.hooks = earlier.usage if earlier else None, []
-        as_stream = ByteStream(machine, reader).close(error)
-        if earlier and earlier.ending and earlier.ending.error is error:
-            self._machine = earlier  # it knows more of the turn
-        # Codex compacts after an overflow only if that comes as response.failed.
-        if error.code == "context_length_exceeded" and self.streaming and self._context.request.protocol == "responses":
-            return Reply(200, dict(SSE_HEADERS), as_stream)
+        context, client, known = self._context, CLIENTS[self._context.client], self.ending
+        if known is None or known.error is not error:
+            usage = self._machine.usage if self._machine else None
+            self._failure = Ending("error", usage=usage, error=context.blank_error(error))
+        if self.streaming and client.fails_in_stream(error):
+            writer, ending = client.writer(context), Ending("error", error=error)
+            writer.start()
+            writer.end(ending)
+            return Reply(200, self.stream_headers, writer.take_bytes(ending))
         seconds = error.retry_after
-        if seconds is None and error.code == "rate_limit_exceeded" and self._context.request.from_codex:
+        if seconds is None and error.code == "rate_limit_exceeded" and context.from_codex:
             seconds = _CODEX_WAIT
         wait = {} if seconds is None else {"retry-after": str(ceil(seconds))}
-        return Reply(
-            error.status, JSON_HEADERS | wait, dumps(CLIENTS[self._context.request.protocol].error_body(error))
-        )
+        return Reply(error.status, JSON_HEADERS | wait, dumps(client.error_body(error)))
 
-    def _parts(self) -> tuple[Machine, Reader]:
-        context = self._context.for_one_reading()
-        self._machine = machine = Machine(context, CLIENTS[context.request.protocol].writer(context))
-        if self.profile.reader is not None:
-            return machine, DeltaReader(machine, self.profile.reader)
-        return machine, UPSTREAMS[self.profile.protocol].reader(machine)
+    def _open(self, *, as_events: bool, hold_ending: bool = False) -> Stream[Any]:
+        forwards = self._context.forwards
+        # A JSON body has no frames to forward, so a stream is written for it.
+        pipe_for_json = partial(self._pipe, forwards=False, hold_ending=hold_ending) if forwards else None
+        pipe = self._pipe(forwards=forwards, hold_ending=hold_ending)
+        return Stream(pipe, FRAMINGS[self.profile.framing], as_events=as_events, pipe_for_json=pipe_for_json)
 
-    def _edits(self) -> Edits:
-        renamed = self._request is not None and self._request.json.get("model", "") != self._context.model
-        return Edits(self._context.model if renamed else None, refill=self.profile.codex_backend)
+    def _pipe(self, *, forwards: bool, hold_ending: bool = False) -> Pipe:
+        context, profile = self._context, self.profile
+        writer = CLIENTS[context.client].writer(context)
+        read = DeltaReader if profile.reader is not None else UPSTREAMS[profile.protocol].reader
+        if not forwards:
+            self._machine = machine = Machine(context, writer, self._on_terminal, hold_ending=hold_ending)
+            self._failure = None
+            return read(Transcript(machine, with_filters(machine, context))), None
+        # The machine only watches. Nothing is lost on this path, so what the reader cannot place is not reported.
+        watching = replace(context, log=Diagnostics())
+        self._machine = machine = Machine(watching, Writer(watching), self._on_terminal, hold_ending=hold_ending)
+        self._failure = None
+        reader = (NoTurnReader if context.target.operation == "count_tokens" else read)(Transcript(machine))
+        return reader, Forwarder(reader, writer, FRAMINGS[profile.framing])
+
+    def _unstreamed_reply(self, body: bytes) -> Reply:
+        framing = FRAMINGS[self.profile.framing]
+        is_whole = framing.is_whole_body(first_byte(body), streamed=False)
+        forwards = self._context.forwards and (is_whole or UPSTREAMS[self.profile.protocol].reader.ends_with_body)
+        reader, forwarder = pipe = self._pipe(forwards=forwards)
+        # Events cost less than bytes where they are written, and more where they are forwarded. Neither is used.
+        stream: Stream[Any] = Stream(pipe, framing, as_events=not forwards)
+        stream.feed(body)
+        stream.close()
+        own_reply = forwarder.whole_reply() if forwarder else None
+        error = stream.ending.error if stream.ending else None
+        # A forwarded reply that holds output is the client's to judge, whatever we make of it.
+        if error is not None and not (own_reply and is_whole and reader.transcript.has_output):
+            return self.fail(error)
+        return Reply(200, dict(JSON_HEADERS), own_reply or dumps(stream.body()))
 
     def _error_reply(self, status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
         error = read_error_body(body, status, headers, self._context.clock())
         reply = self.fail(error)
         # An error that is already in the client's form keeps whatever else the provider put in it.
-        if self._passes and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):
-            return Reply(reply.status, reply.headers, self._context.without_key(body))
+        if self._context.forwards and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):
+            return Reply(reply.status, reply.headers, self._context.blank(body))
         return reply
-
-    def _forwarded(self, body: bytes) -> Reply:
-        """A whole reply in the client's own protocol. It is read only to see how it went."""
-        machine, reader = self._parts()
-        machine.writer, machine.context.log = Writer(machine.context), Diagnostics()
-        try:
-            if self._path.endswith("/count_tokens") or self._context.request.body.get("background"):  # no turn to read
-                machine.start()
-                machine.finish("stop")
-            else:
-                reader.read_whole(body)
-        except Exception as fault:
-            return self.fail(unreadable(fault, body))
-        if machine.ending and machine.ending.error and (machine.overruled or not machine.blocks):
-            return self.fail(machine.ending.error)
-        if self._edits().model is not None and "model" in (parsed := loads_object(body) or {}):
-            body = dumps({**parsed, "model": self._context.model})
-        return Reply(200, dict(JSON_HEADERS), body)
 
 
 def _has_the_form_of(theirs: bytes, ours: bytes) -> bool:

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .diagnostics import Diagnostics
 from .errors import UpstreamError
+from .framing.sse import NAMED_SSE
 from .limits import DEFAULT_LIMITS, Limits
 from .protocols.responses.snapshot import first_snapshot
 from .protocols.responses.writer import ResponsesWriter
+from .providers import get_profile
+from .request.context import Context, Target
 from .request.envelope import ID_MARK, new_id
 from .request.identity import ToolIdentityMap
-from .request.model import Request
-from .stream.context import Context
-from .stream.delta import ToolCallDelta, UsageDelta, apply_deltas, apply_output, validate_delta
+from .stream.delta import ToolCallDelta, UsageDelta, validate_delta
+from .stream.delta_reader import apply_deltas, apply_output
 from .stream.ending import ResponseStreamPhase, TerminalHook
 from .stream.machine import Machine
+from .stream.reader import ReportedError
+from .stream.transcript import Transcript
 
 if TYPE_CHECKING:
     from .types import Response, ResponsesEvent
@@ -39,11 +43,21 @@ class ResponseStreamStateMachine:
         ids: Callable[[], str] = new_id,
     ) -> None:
         context = Context(
-            Request("responses", model), model, ID_MARK + ids(), clock, clock(), limits, Diagnostics(), tools
+            profile=get_profile("responses"),
+            client="responses",
+            target=Target(),
+            framing=NAMED_SSE,
+            limits=limits,
+            log=Diagnostics(),
+            clock=clock,
+            began=clock(),
+            response_id=ID_MARK + ids(),
+            model=model,
+            tools=tools,
         )
-        context.hooks = [on_terminal] if on_terminal else []
         self._writer = ResponsesWriter(context)
-        self._machine = Machine(context, self._writer)
+        self._machine = Machine(context, self._writer, on_terminal)
+        self._transcript = Transcript(self._machine)
 
     @property
     def phase(self) -> ResponseStreamPhase:
@@ -53,7 +67,7 @@ class ResponseStreamStateMachine:
     @property
     def deferred_finish_reason(self) -> str | None:
         """The reason given to `defer_finish`, to pass to `finish` at the end of input."""
-        return self._machine.deferred_reason
+        return self._transcript.deferred_reason
 
     @property
     def snapshot(self) -> "Response":
@@ -88,17 +102,17 @@ class ResponseStreamStateMachine:
 
     def usage(self, usage: UsageDelta) -> "list[ResponsesEvent]":
         """Replace the token counts. This is legal after `defer_finish`."""
-        apply_output(self._machine, validate_delta({"usage": usage}))
+        apply_output(self._transcript, validate_delta({"usage": usage}))
         return self._events()
 
     def defer_finish(self, reason: str) -> "list[ResponsesEvent]":
         """Take no more output, but keep the response open for usage."""
-        self._machine.defer_finish(reason)
+        self._transcript.defer_finish(reason)
         return self._events()
 
     def finish(self, reason: str | None) -> "list[ResponsesEvent]":
         """End with a provider's finish reason. A missing or unknown one is a failure."""
-        self._machine.finish(reason)
+        self._transcript.finish(reason)
         return self._events(ended=True)
 
     def fail(self, message: str, *, code: str = "server_error") -> "list[ResponsesEvent]":
@@ -107,8 +121,8 @@ class ResponseStreamStateMachine:
         return self._events(ended=True)
 
     def _output(self, delta: object) -> "list[ResponsesEvent]":
-        self._machine.check("output")
-        apply_output(self._machine, validate_delta(delta))
+        self._transcript.check_output()
+        apply_output(self._transcript, validate_delta(delta))
         return self._events()
 
     def _events(self, *, ended: bool = False) -> "list[ResponsesEvent]":
@@ -127,5 +141,8 @@ def map_provider_deltas_to_events(
     If a delta is refused, the events of those before it come with the next call.
     """
     was_open = machine._machine.ending is None
-    apply_deltas(machine._machine, deltas, defer=defer_terminal)
+    try:
+        apply_deltas(machine._transcript, deltas if was_open else (), defer=defer_terminal)
+    except ReportedError as reported:
+        machine._machine.fail(reported.error)
     return machine._events(ended=was_open)

@@ -3,13 +3,14 @@
 import re
 from math import ceil
 
-from .codec import dumps
 from .diagnostics import Diagnostics
 from .errors import RequestError
-from .intake import RequestBody, read_body
 from .limits import DEFAULT_LIMITS, Limits
 from .protocols import CLIENTS
+from .request.body import RequestBody, read_body
+from .request.context import Target
 from .request.model import Call, File, Image, Item, Message, Native, Part, Reasoning, Result, Text
+from .support.codec import dumps
 
 __all__ = ["estimate_tokens"]
 
@@ -20,16 +21,16 @@ _BASE64_PER_PAGE = 100_000
 _OPAQUE = re.compile(rb'"[\w+/=-]{200,}"')
 
 
-def estimate_tokens(body: RequestBody, *, limits: Limits = DEFAULT_LIMITS) -> int:
-    """Roughly how many input tokens a Messages request holds, tools included. Raises `RequestError`.
+def estimate_tokens(body: RequestBody, *, limits: Limits = DEFAULT_LIMITS, protocol: str = "messages") -> int:
+    """Roughly how many input tokens a request holds, tools included. Raises `RequestError`.
 
-    Answer the client with `{"input_tokens": estimate}`.
+    Answer a Messages client with `{"input_tokens": estimate}`.
     """
-    messages = CLIENTS["messages"]
+    client = CLIENTS[protocol]
     try:
-        request = messages.read_request(read_body(body, limits)[1], messages.path, limits, Diagnostics())
+        request = client.read_request(read_body(body, limits)[1], Target("count_tokens"), limits, Diagnostics())
     except RequestError as error:
-        error.body = dumps(messages.error_body(error))
+        error.body = dumps(client.error_body(error))
         raise
     declared = [*(request.body.get("tools") or ()), *([request.format.schema] if request.format else ())]
     sizes = [*map(_tokens, request.items), *(len(dumps(each)) / _BYTES_PER_TOKEN for each in declared)]

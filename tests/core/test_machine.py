@@ -180,9 +180,16 @@ def test_surrogate_halves_are_joined_and_a_lone_one_is_replaced():
     assert (thought["summary"][0]["text"], message["content"][0]["text"]) == ("\ufffd", "😀\ufffd\ufffd")
 
 
-def test_a_call_gets_the_id_name_and_arguments_that_it_lacks():
-    first, second = outcome({"toolCall": {"arguments": "{}"}}, {"toolCall": {"index": 1, "name": "a"}}, STOP)["output"]
-    assert (first["name"], second["arguments"]) == ("tool_0", "{}")
+def test_a_call_that_never_gets_a_name_fails_the_turn():
+    seen = []
+    machine = ResponseStreamStateMachine("m", on_terminal=seen.append)
+    map_provider_deltas_to_events(machine, [{"toolCall": {"arguments": "{}"}}, STOP])
+    assert (seen[0].error.code, machine.snapshot["output"]) == ("bridge.stream.incomplete_tool_call", [])
+
+
+def test_a_call_gets_the_id_and_arguments_that_it_lacks():
+    first, second = outcome({"toolCall": {"name": "a"}}, {"toolCall": {"index": 1, "name": "a"}}, STOP)["output"]
+    assert (first["arguments"], second["arguments"]) == ("{}", "{}")
     assert "" != first["call_id"] != second["call_id"] != ""
 
 

@@ -449,4 +449,4 @@ def test_a_profile_can_bring_its_own_reader(client):
     assert (turn.text, turn.ending, exchange.record.usage.output_tokens) == ("Hi.", "stop", 3)
     assert read(relay(exchange, b'{"words": "Hi."}'), client).text == "Hi."
     assert read(relay(exchange, words), client).ending == "error"
-    assert "text must be a string" in read(relay(exchange, bad, end), client).failure.message
+    assert "text: Expected `str`" in read(relay(exchange, bad, end), client).failure.message

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,8 @@ from importlib.util import find_spec
 import pytest
 
 from codexbridge.testing import ScriptedProvider, serve
+
+from .claude_code import ClaudeCode
 
 CLEAN = {"PATH": os.environ["PATH"]}
 CODEX_SETTINGS = {
@@ -111,7 +114,7 @@ class Codex:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=60,
+            timeout=180,
         )
         return Run(done.returncode, [json.loads(line) for line in done.stdout.splitlines()], done.stdout + done.stderr)
 
@@ -122,3 +125,8 @@ def codex(require, tmp_path):
     from codex_cli_bin import bundled_codex_path
 
     return Codex(bundled_codex_path(), tmp_path)
+
+
+@pytest.fixture
+def claude_code(require, tmp_path):
+    return ClaudeCode(require(shutil.which("claude"), "Claude Code"), tmp_path)

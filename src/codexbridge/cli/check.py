@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..protocols import UPSTREAMS
+
 __all__ = ["add_parser", "run"]
 
 
@@ -12,7 +14,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     summary = "report what in a saved stream, reply or request would break a client or a provider"
     parser = commands.add_parser("check", help=summary, description=summary)
     parser.add_argument("file", metavar="FILE", help="the capture, or - for standard input")
-    parser.add_argument("--protocol", choices=["responses", "chat", "messages"], help="default: detected")
+    parser.add_argument("--protocol", choices=list(UPSTREAMS), help="default: detected")
     parser.add_argument("--kind", choices=["stream", "reply", "request"], help="default: detected")
     parser.set_defaults(run=run)
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..bridge import Bridge
-from ..codec import loads
 from ..errors import BridgeError
 from ..exchange import Exchange
+from ..protocols import CLIENTS, UPSTREAMS
 from ..providers import get_profile
+from ..support.codec import loads
 
 _OPENING = re.compile(rb"[{\[:]|[a-z]+(:|\Z)")  # a pipe may deliver less than a field's name
 _DESCRIPTION = """Translate a stream, a reply or a request; which it is shows from its content. A provider's name
@@ -24,7 +25,7 @@ error. The exit status is 1 if the turn failed, and 2 if the input was refused."
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser("translate", help="translate a stream, a reply or a request", description=_DESCRIPTION)
-    parser.add_argument("--from", dest="source", required=True, metavar="PROTOCOL", help="responses, chat or messages")
+    parser.add_argument("--from", dest="source", required=True, metavar="PROTOCOL", help=", ".join(UPSTREAMS))
     parser.add_argument("--to", dest="target", required=True, metavar="PROTOCOL")
     parser.add_argument("--request", type=Path, help="the client's request, to restore its tools in a stream or reply")
     parser.add_argument("--strict", action="store_true", help="refuse a request that would lose anything")
@@ -66,7 +67,7 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
         body = loads(data)
     except ValueError as error:
         raise BridgeError(f"The input is not valid JSON: {error}", code="bridge.input.invalid") from None
-    if isinstance(body, dict) and body.keys() & {"messages", "input"}:
+    if isinstance(body, dict) and any(body.keys() & client.conversation_keys for client in CLIENTS.values()):
         exchange = Bridge(get_profile(args.source).protocol, args.target, strict=args.strict).begin(data)
         _write(exchange.request.body + b"\n")
     else:

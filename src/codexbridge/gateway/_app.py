@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from ..errors import BridgeError, RequestError
-from ..extras import needs
 from ..integrations import Relay
 from ..integrations._asgi import answer, incoming_of, refuse
-from ..integrations._call import Call
 from ..integrations._http import async_io, client_options
+from ..integrations._relayed import RelayedRequest
+from ..support.extras import needs
 from ._guard import identify, is_local_program
 from ._observer import Observer
 
@@ -70,7 +70,9 @@ class Gateway:
             return Response(generate_latest(observer.registry), media_type=CONTENT_TYPE_LATEST)
         else:
             refusal = None
-        call = Call(self._relay, self._io, incoming, owner, sole_owner=len(keys) < 2, on_record=observer.ended)
+        call = RelayedRequest(
+            self._relay, self._io, incoming, owner, sole_owner=len(keys) < 2, on_record=observer.ended
+        )
         observer.began()
         return await (refuse(call, refusal) if refusal else answer(call, request))
 

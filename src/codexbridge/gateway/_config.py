@@ -9,13 +9,13 @@ from typing import Annotated, Any, get_type_hints
 
 from msgspec import Meta, Struct
 
-from ..codec import Json
 from ..errors import BridgeError
 from ..integrations import Candidate, Relay, Timeouts
 from ..limits import Limits
-from ..protocols.protocol import checked
 from ..providers import Profile, get_profile
 from ..store import Conversations, Store, open_store
+from ..support.codec import Json
+from ..support.validation import checked
 from ._guard import is_loopback
 
 KEYS_VARIABLE = "CODEXBRIDGE_CLIENT_KEYS"

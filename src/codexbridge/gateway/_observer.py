@@ -5,8 +5,8 @@ import logging
 
 from msgspec import to_builtins
 
-from ..extras import needs
 from ..integrations import RequestRecord
+from ..support.extras import needs
 
 with needs("gateway"):
     from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram

@@ -6,8 +6,8 @@ import socket
 from contextlib import closing, suppress
 from shlex import quote
 
-from ..codec import dumps_text
-from ..extras import needs
+from ..support.codec import dumps_text
+from ..support.extras import needs
 from ._app import Gateway
 from ._config import Config
 from ._observer import log

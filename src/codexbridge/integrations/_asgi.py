@@ -1,13 +1,13 @@
-"""Carries a `Call` over ASGI."""
+"""Carries a `RelayedRequest` over ASGI."""
 
 import asyncio
 from contextlib import suppress
 
 from ..errors import RequestError, UpstreamError
-from ..exchange import Reply
-from ..extras import needs
-from ._call import CLIENT_LEFT, Call
+from ..records import Reply
+from ..support.extras import needs
 from ._incoming import Incoming
+from ._relayed import CLIENT_LEFT, RelayedRequest
 
 with needs("gateway"):
     from starlette.requests import ClientDisconnect, Request
@@ -24,7 +24,7 @@ def incoming_of(request: Request, path: str | None = None) -> Incoming:
     return Incoming(request.method, path, scope["query_string"].decode("latin-1"), dict(request.headers.items()))
 
 
-async def answer(call: Call, request: Request) -> Response:
+async def answer(call: RelayedRequest, request: Request) -> Response:
     try:
         _check_type(call.incoming)
         return _Relayed(call, await _read(request, call.relay.limits.request_bytes))
@@ -35,7 +35,7 @@ async def answer(call: Call, request: Request) -> Response:
         raise
 
 
-async def refuse(call: Call, error: RequestError) -> Response:
+async def refuse(call: RelayedRequest, error: RequestError) -> Response:
     reply = call.refuse(error)
     await call.close()
     return Response(reply.body, reply.status, reply.headers)
@@ -44,8 +44,8 @@ async def refuse(call: Call, error: RequestError) -> Response:
 def _check_type(incoming: Incoming) -> None:
     """A web page can post the other types, with the user's cookies, and its browser does not ask first."""
     kind = incoming.headers.get("content-type", "").partition(";")[0].strip().lower()
-    is_form = (kind, incoming.route) == ("multipart/form-data", "/images/edits")
-    if incoming.route and kind != "application/json" and not is_form:
+    is_form = kind == "multipart/form-data" and incoming.route is not None and incoming.route.takes_form
+    if incoming.is_relayed and kind != "application/json" and not is_form:
         raise RequestError("The content type must be application/json.", code="unsupported_media_type", status=415)
     if incoming.headers.get("content-encoding", "identity").lower() != "identity":
         raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
@@ -69,7 +69,7 @@ async def _read(request: Request, limit: int) -> bytes:
 class _Relayed(Response):
     """Calls the upstream only as it is sent, when a client that leaves can be noticed."""
 
-    def __init__(self, call: Call, body: bytes) -> None:
+    def __init__(self, call: RelayedRequest, body: bytes) -> None:
         self.status_code, self.raw_headers, self.background = 200, [], None
         self._call, self._request_body, self._begun = call, body, False
 

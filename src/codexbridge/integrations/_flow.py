@@ -5,12 +5,13 @@ from time import monotonic
 from typing import Any, Generic
 
 from ..errors import UpstreamError
-from ..exchange import Exchange, Reply
+from ..exchange import Exchange
+from ..framing.base import too_large
 from ..limits import Limits
-from ..sse import too_large
+from ..records import Reply
+from ..stream.driver import Out, Stream
 from ..stream.timers import Timeouts, Timers, timed_out
-from ..stream.translator import Out, Stream
-from ._links import Link, Refusal
+from ._links import Link, UpstreamStatusError
 
 _LINGER_SECONDS = 0.1
 
@@ -72,4 +73,4 @@ async def read_whole(exchange: Exchange[Any], link: Link, limits: Limits, second
 
 
 def failure_reply(exchange: Exchange[Any], error: UpstreamError) -> Reply:
-    return exchange.reply(*error.answer) if isinstance(error, Refusal) else exchange.fail(error)
+    return exchange.reply(*error.answer) if isinstance(error, UpstreamStatusError) else exchange.fail(error)

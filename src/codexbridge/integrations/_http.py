@@ -8,8 +8,8 @@ from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UpstreamError
-from ..outbound import AdaptedRequest
-from ._links import NO_FREE_CONNECTION, AsyncLink, BlockingLink, Link, Refusal, call_here
+from ..records import AdaptedRequest
+from ._links import NO_FREE_CONNECTION, AsyncLink, BlockingLink, Link, UpstreamStatusError, call_here
 
 if TYPE_CHECKING:
     import httpx2
@@ -53,7 +53,7 @@ def blocking_io(http: "httpx2.Client") -> IO:
                             break
             except Exception as fault:
                 raise _broken(fault, response) from fault
-            raise Refusal(response.status_code, bytes(body), dict(response.headers))
+            raise UpstreamStatusError(response.status_code, bytes(body), dict(response.headers))
 
         return BlockingLink(chunks(), lambda: _interrupt(response))
 
@@ -74,7 +74,7 @@ def async_io(http: "httpx2.AsyncClient") -> IO:
                         break
         except Exception as fault:
             raise _broken(fault, response) from fault
-        raise Refusal(response.status_code, bytes(body), dict(response.headers))
+        raise UpstreamStatusError(response.status_code, bytes(body), dict(response.headers))
 
     return IO(lambda request, *silences: AsyncLink(chunks(request)), asyncio.to_thread)
 

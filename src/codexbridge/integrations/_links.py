@@ -1,6 +1,6 @@
 """Reading from an upstream, with or without an event loop, behind one interface.
 
-The exchange loop is written once, as coroutines. Over a `BlockingLink` they never suspend, and `finish` runs them.
+The exchange loop is written once, as coroutines. Over a `BlockingLink` they never suspend, and `run_sync` runs them.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from time import monotonic, time
 from typing import Any, Protocol, TypeVar
 
 from ..errors import UpstreamError
-from ..upstream_errors import read_error_body
+from ..support.upstream_errors import read_error_body
 
 T = TypeVar("T")
 _READ_AHEAD_BYTES = 1 << 16
@@ -20,7 +20,7 @@ NO_FREE_CONNECTION = "no_free_connection"  # the code of a failure that is ours,
 _CLOSED = "The upstream's reply was closed."
 
 
-class Refusal(UpstreamError):
+class UpstreamStatusError(UpstreamError):
     """An answer whose status is not 2xx. `answer` is what `Exchange.reply` takes."""
 
     def __init__(self, status: int, body: bytes, headers: dict[str, str]) -> None:
@@ -169,7 +169,7 @@ def _wake(waiter: "asyncio.Future[None] | None") -> None:
         waiter.set_result(None)
 
 
-def finish(work: Coroutine[Any, Any, T]) -> T:
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         work.send(None)

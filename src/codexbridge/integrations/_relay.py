@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..bridge import Bridge
-from ..exchange import ExchangeRecord
 from ..limits import DEFAULT_LIMITS, Limits
+from ..records import ExchangeRecord
 from ..store import Conversations
 from ..stream.ending import TerminalHook
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts

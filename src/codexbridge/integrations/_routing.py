@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 from msgspec import Struct, json
 
 from ..errors import BridgeError, RequestError, UpstreamError
-from ..intake import read_body
 from ..limits import Limits
 from ..providers import Profile
 from ..providers.builtin import as_profile
+from ._incoming import Incoming
 from ._links import NO_FREE_CONNECTION
 
 _LONGEST_REST_SECONDS = 3600
@@ -103,12 +103,14 @@ class _Named(Struct):
     model: str = ""
 
 
-def model_named_in(data: bytes, limits: Limits, form_type: str) -> str:
+def model_named_in(data: bytes, incoming: Incoming, limits: Limits) -> str:
     """Skims the body where it can, since the bridge is about to parse it in full."""
+    if incoming.target.model is not None:
+        return incoming.target.model
     try:
         return json.decode(data, type=_Named).model
     except (ValueError, RecursionError):
-        return str(read_body(data, limits, form_type)[1].get("model") or "")
+        return str(incoming.client.parse(data, incoming.headers, limits)[1].get("model") or "")
 
 
 def _scheme(url: str) -> str | None:

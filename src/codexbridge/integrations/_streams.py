@@ -8,16 +8,18 @@ from typing import Any, Literal, TypeVar, overload
 
 from .. import types
 from ..bridge import Bridge
-from ..codec import dumps_text
 from ..errors import BridgeError
 from ..exchange import Exchange
+from ..framing.sse import encode_sse
+from ..profile import Profile
 from ..protocols import UPSTREAMS
-from ..sse import encode_sse
+from ..stream.driver import Out, Stream
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
-from ..stream.translator import Out, Stream
-from ..upstream_errors import read_error
+from ..support.codec import dumps_text
+from ..support.upstream_errors import read_error
 from ._flow import Flow
-from ._links import AsyncLink, finish
+from ._incoming import Incoming
+from ._links import AsyncLink, run_sync
 
 Event = TypeVar("Event")
 _NO_TIMERS = Timeouts(idle=inf, keepalive=inf)
@@ -86,10 +88,10 @@ def _exchange(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[An
         raise BridgeError("The SDK's stream has been read from already.", code="bridge.source.invalid")
     if isinstance(to, str):
         path = "" if response is None else response.request.url.path
-        spoken = next((name for name, side in UPSTREAMS.items() if path.endswith(side.path)), None)
-        if spoken is None:
+        spoken = Incoming("POST", path, "", {})
+        if not spoken.is_relayed or spoken.protocol not in UPSTREAMS:
             raise BridgeError("The source's protocol is unknown: pass a Bridge.", code="bridge.source.invalid")
-        to = Bridge(to, spoken)
+        to = Bridge(to, Profile(name=spoken.protocol, protocol=spoken.protocol))
     return to.begin_without_request() if isinstance(to, Bridge) else to
 
 
@@ -101,7 +103,7 @@ def _response_of(source: Any) -> Any:
 def _wrap(source: Any, stream: Stream[Any], timeouts: Timeouts) -> Any:
     """Closing a generator that has not begun runs none of its code, so each is first taken to a blank yield."""
     if isinstance(source, AsyncIterable):
-        finish((async_wrapper := _drive_async(source, stream, timeouts)).asend(None))
+        run_sync((async_wrapper := _drive_async(source, stream, timeouts)).asend(None))
         return async_wrapper
     next(wrapper := _drive(source, stream))
     return wrapper

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ._asgi import answer, incoming_of
-from ._call import Call
 from ._http import async_io
 from ._relay import Relay, RequestRecord
+from ._relayed import RelayedRequest
 
 if TYPE_CHECKING:
     import httpx2
@@ -30,4 +30,6 @@ async def respond(
     The end of the request's path, or of `path`, picks the client's protocol. Turns are kept for `previous_response_id`
     only under an `owner`, such as a user's id, and only that owner can go on from them. `on_record` gets the record.
     """
-    return await answer(Call(relay, async_io(http), incoming_of(request, path), owner, on_record=on_record), request)
+    return await answer(
+        RelayedRequest(relay, async_io(http), incoming_of(request, path), owner, on_record=on_record), request
+    )

@@ -5,13 +5,13 @@ from math import inf
 
 from msgspec.structs import replace
 
-from ..exchange import Reply
-from ..extras import needs
-from ._call import Call
+from ..records import Reply
+from ..support.extras import needs
 from ._http import IO, async_io, blocking_io, client_options
 from ._incoming import Incoming
-from ._links import finish
+from ._links import run_sync
 from ._relay import Relay
+from ._relayed import RelayedRequest
 from ._routing import Upstreams
 
 with needs("transport"):
@@ -35,10 +35,10 @@ class BridgeTransport(httpx2.BaseTransport):
         """Translate one request, and its reply as that is read."""
         call = _call(self._relay, self._io, request)
         try:
-            return _response(call, finish(call.start(request.read())))
+            return _response(call, run_sync(call.start(request.read())))
         finally:
             if not call.streaming:
-                finish(call.close())
+                run_sync(call.close())
 
     def close(self) -> None:
         """Close the connections to upstreams."""
@@ -69,29 +69,29 @@ class AsyncBridgeTransport(httpx2.AsyncBaseTransport):
             await self._http.aclose()
 
 
-def _call(relay: Relay, io: IO, request: httpx2.Request) -> Call:
+def _call(relay: Relay, io: IO, request: httpx2.Request) -> RelayedRequest:
     incoming = Incoming(request.method, request.url.path, request.url.query.decode(), dict(request.headers))
     # No socket lies between the SDK and us: it needs no keepalives, and its read time-out is ours to keep.
     given, patience = relay.timeouts, request.extensions.get("timeout", {}).get("read") or inf
     timeouts = replace(
         given, keepalive=inf, idle=min(given.idle, patience), whole_reply=min(given.whole_reply, patience)
     )
-    return Call(relay, io, incoming, next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
+    return RelayedRequest(relay, io, incoming, next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
 
 
-def _response(call: Call, reply: Reply) -> httpx2.Response:
+def _response(call: RelayedRequest, reply: Reply) -> httpx2.Response:
     body = _Body(call, reply.body) if call.streaming else httpx2.ByteStream(reply.body)
     return httpx2.Response(reply.status, headers=reply.headers, stream=body)
 
 
 class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
-    def __init__(self, call: Call, first: bytes) -> None:
+    def __init__(self, call: RelayedRequest, first: bytes) -> None:
         self._call, self._first = call, first
 
     def __iter__(self) -> Iterator[bytes]:
         yield self._first
         while self._call.streaming:
-            yield finish(self._call.read())
+            yield run_sync(self._call.read())
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         yield self._first
@@ -99,7 +99,7 @@ class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             yield await self._call.read()
 
     def close(self) -> None:
-        finish(self._call.close())
+        run_sync(self._call.close())
 
     async def aclose(self) -> None:
         await self._call.close()

@@ -2,12 +2,17 @@
 
 from typing import Literal, TypedDict
 
-from ..codec import Json
 from ..errors import RequestError, UpstreamError
 from ..request.model import OutputFormat, data_url
-from .protocol import without_none
+from ..request.rules import SchemaDialect
+from ..request.schemas import member_of, object_schemas
+from ..support.codec import Json
+from .base import Route
+from .fields import without_none
 
 DONE = b"data: [DONE]\n\n"
+EFFORTS = "none minimal low medium high xhigh max"
+MODEL_ROUTES = (Route("/models", "list_models", "GET"), Route("/models/(?P<model>.+)", "get_model", "GET"))
 CLIENT_HEADERS = (
     "openai-beta",
     "originator",
@@ -30,6 +35,18 @@ _CHOICE_MODES: dict[str, Literal["auto", "none", "required"]] = {
     "required": "required",
     "any": "required",  # Mistral
 }
+
+
+def _can_be_strict(schema: Json) -> bool:
+    """OpenAI's strict mode needs every object closed and every property required."""
+    return all(
+        node.get("additionalProperties") is False
+        and member_of(node, "properties", dict).keys() <= set(map(str, member_of(node, "required", list)))
+        for node in object_schemas(schema)
+    )
+
+
+SCHEMAS = SchemaDialect(can_be_strict=_can_be_strict)
 
 
 class ErrorBody(TypedDict):

@@ -1,6 +1,6 @@
 """Profiles: what each provider accepts."""
 
+from ..profile import Profile
 from .builtin import PROFILES, get_profile
-from .profile import Profile
 
 __all__ = ["PROFILES", "Profile", "get_profile"]

@@ -1,8 +1,8 @@
 """Anthropic, whose rules change with each generation of models."""
 
-from ..codec import Json
-from ._shared import LITELLM_MODELS, MESSAGES, PYDANTIC_AI, each
-from .profile import THINKING_OFF, Profile, levels, named
+from ..profile import Profile, levels, named
+from ..support.codec import Json
+from ._shared import LITELLM_MODELS, MESSAGES, PYDANTIC_AI, THINKING_OFF, each
 
 _SDK = "https://github.com/anthropics/anthropic-sdk-python/tree/009b0353/src/anthropic"
 
@@ -46,7 +46,8 @@ ANTHROPIC = Profile(
         "claude-sonnet-4-[02]*": _BEFORE_4_5,
         "claude-*-4-5*": _BUDGETED,
         "claude-*-4-6*": {"efforts": _OFF | _adaptive("low medium high max"), "fields": MESSAGES.fields},
-        **each("claude-*-4-* claude-opus-5 claude-sonnet-5"),  # as above, and not as the last entry
+        # These need no change. Their empty entries keep the last pattern from matching them.
+        **each("claude-*-4-* claude-opus-5 claude-sonnet-5"),
         **each("claude-fable-5 claude-mythos-5 claude-mythos-preview", **_ALWAYS_THINKING),
         "claude-haiku-5-5*": _BINDING,
         "claude-*-[5-9]*": {**_BINDING, "tool_choices": ("auto", "none")},

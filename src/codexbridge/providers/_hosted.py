@@ -1,8 +1,8 @@
 """Hosted providers that speak a dialect of Chat Completions."""
 
-from ..codec import Json
+from ..profile import Profile, levels, named
+from ..support.codec import Json
 from ._shared import CHAT, LITELLM_MODELS, MISTRAL_CALL_ID, PENALTIES, PYDANTIC_AI, SAMPLING, each, effort, switch
-from .profile import Profile, levels, named
 
 _THINKING_ON: Json = {"thinking": {"type": "enabled"}}
 _GODEX = "https://github.com/Ahoo-Wang/GodeX/tree/e4b02fa/src/providers"

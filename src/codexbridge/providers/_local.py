@@ -1,8 +1,8 @@
 """Servers that run open models, where the model's chat template makes many of the rules."""
 
-from ..codec import Json
+from ..profile import Profile, named
+from ..support.codec import Json
 from ._shared import CHAT, MISTRAL_CALL_ID, PENALTIES, SAMPLING, effort, switch
-from .profile import Profile, named
 
 _OLLAMA = "https://github.com/ollama/ollama/blob/fb3076099/openai/openai.go"
 _VLLM = "https://github.com/vllm-project/vllm/blob"

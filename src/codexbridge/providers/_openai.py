@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..codec import Json
+from ..profile import Profile, levels, named
+from ..support.codec import Json
 from ._shared import LITELLM_MODELS, PENALTIES, PYDANTIC_AI, RESPONSES, SAMPLING, each, effort
-from .profile import Profile, levels, named
 
 _SDK = "https://github.com/openai/openai-python/tree/e43b4224/src/openai"
 _MODEL_SOURCES = f"{PYDANTIC_AI}/profiles/openai.py, {LITELLM_MODELS}"

@@ -1,7 +1,9 @@
 """Spellings and sources that several built-in profiles use."""
 
-from ..codec import Json
-from .profile import THINKING_OFF, Profile, levels
+from ..profile import Profile, levels
+from ..support.codec import Json
+
+THINKING_OFF: Json = {"thinking": {"type": "disabled"}}
 
 CHAT = Profile(name="chat")
 RESPONSES = Profile(name="responses", protocol="responses")

@@ -1,17 +1,19 @@
-"""The built-in profiles. `sources` says where each quirk was documented or reported; none was tried live."""
+"""The built-in profiles. `sources` says where each quirk was documented or reported."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
 
 from ..errors import BridgeError
+from ..profile import Profile
 from ._anthropic import ANTHROPIC
+from ._cloud import CLOUD
+from ._google import GOOGLE
 from ._hosted import HOSTED
 from ._local import LOCAL
 from ._openai import OPENAI
 from ._shared import CHAT, MESSAGES, RESPONSES
-from .profile import Profile
 
-_ALL = (CHAT, RESPONSES, MESSAGES, *OPENAI, ANTHROPIC, *HOSTED, *LOCAL)
+_ALL = (CHAT, RESPONSES, MESSAGES, *OPENAI, ANTHROPIC, *GOOGLE, *HOSTED, *CLOUD, *LOCAL)
 PROFILES: Mapping[str, Profile] = MappingProxyType({profile.name: profile for profile in _ALL})
 """The built-in profiles by name."""
 _OTHER_NAMES = {

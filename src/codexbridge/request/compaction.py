@@ -2,7 +2,6 @@
 
 from ..errors import RequestError
 from ..limits import Limits
-from ..stream.ending import Ending
 from .envelope import ANY_ISSUER, seal, unseal
 from .model import Message, Request, Text
 
@@ -17,13 +16,6 @@ def ask_for_summary(request: Request) -> None:
     request.items.append(Message("user", [Text(_ASK)], len(request.items)))
     request.tools, request.hosted_tools = [], []
     request.web_search = request.tool_choice = request.format = None
-
-
-def check_summary(ending: Ending) -> Ending:
-    """The summary replaces the conversation, so a cut or empty one must not pass."""
-    if ending.error is None and (ending.reason != "stop" or ending.refused or not ending.answer.strip()):
-        return ending.fail("The model did not write a whole summary.", code="compaction_failed")
-    return ending
 
 
 def seal_summary(summary: str) -> str:

@@ -1,59 +1,60 @@
 """Output contracts: a JSON format that the provider cannot enforce is asked for in words, and checked here."""
 
+from collections.abc import Callable
+from typing import Any
+
 from msgspec.structs import replace
 
-from ..codec import dumps_text, loads
-from ..diagnostics import Diagnostics
-from ..providers.profile import Profile
-from ..stream.ending import Ending, TerminalHook
+from ..support.codec import dumps_text
+from .context import Context
 from .model import Message, OutputFormat, Request, Text, Turn
-from .schemas import can_be_strict, has_open_object, with_closed_objects, without_bounds
+from .rules import SchemaDialect
 
 
-def plan_format(request: Request, wanted: OutputFormat, profile: Profile, log: Diagnostics) -> TerminalHook | None:
+def plan_format(
+    request: Request, wanted: OutputFormat, context: Context, client: SchemaDialect, upstream: SchemaDialect
+) -> Callable[[Any], str | None] | None:
     """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
-    path = request.option_paths.get("format", "format")
+    profile, path = context.profile, request.option_paths.get("format", "format")
     formats = profile.formats if profile.formats_with_tools or not request.tools else ()
-    to_anthropic = profile.protocol == "messages" != request.protocol
-    if ("json_object" if wanted.schema is None else "json_schema") not in formats or (
-        to_anthropic and has_open_object(wanted.schema)
-    ):
-        log.degraded("format.prompted", path, f"{profile.name} cannot enforce this format, so the prompt asks for it")
-        is_object = (wanted.schema or {}).get("type", "object") == "object"  # json_object allows nothing else
-        request.format = OutputFormat(None) if "json_object" in formats and is_object else None
-        _add_instruction(request.history, _instruction(wanted))
-    elif to_anthropic:
-        request.format = replace(wanted, schema=with_closed_objects(loose := without_bounds(wanted.schema or {})))
-        if loose == wanted.schema:
+    if wanted.schema is None:
+        if "json_object" in formats:
             return None
-        log.degraded("format.prompted", path, f"{profile.name} cannot enforce bounds, so they are only described")
-    elif can_be_strict(wanted.schema or {}, request.protocol, profile.protocol):
+        shortfall = _ask_in_words(request, wanted, formats)
+    elif "json_schema" not in formats:
+        shortfall = _ask_in_words(request, wanted, formats)
+    elif client is upstream:
         return None
-    else:
-        log.degraded("format.prompted", path, f"{profile.name} cannot enforce this schema, so it is only a guide")
+    elif upstream.fit_output is None:
+        if upstream.can_be_strict(wanted.schema):
+            return None
         request.format = replace(wanted, strict=False)
+        shortfall = "this schema, so it is only a guide"
+    elif fitted := upstream.fit_output(wanted.schema):
+        request.format = replace(wanted, schema=fitted.schema)
+        if not fitted.is_looser:
+            return None
+        shortfall = "bounds, so they are only described"
+    else:
+        shortfall = _ask_in_words(request, wanted, formats)
+    context.log.degraded("format.prompted", path, f"{profile.name} cannot enforce {shortfall}")
     if not wanted.strict or wanted.schema is None:
         return None
 
-    from .validator import compile_schema  # jsonschema takes longer to import than all the rest
+    from .validator import compile_schema  # its library is slow to import, and most requests need none
 
-    first_fault = compile_schema(wanted.schema, path, log)
-
-    def check(ending: Ending) -> Ending:
-        if ending.reason != "stop" or ending.refused:
-            return ending
-        try:
-            fault = first_fault(loads(ending.answer))
-        except ValueError as error:
-            fault = f"it is not JSON ({error})"
-        if fault is None:
-            return ending
-        return ending.fail(f"The model's output breaks the requested schema: {fault}", code="invalid_output_format")
-
-    return check
+    return compile_schema(wanted.schema, path, context.log)
 
 
-def _add_instruction(history: list[Message | Turn], text: str) -> None:
+def _ask_in_words(request: Request, wanted: OutputFormat, formats: tuple[str, ...]) -> str:
+    """Returns what the provider cannot enforce, for the diagnostic."""
+    is_object = (wanted.schema or {}).get("type", "object") == "object"  # json_object allows nothing else
+    request.format = OutputFormat(None) if "json_object" in formats and is_object else None
+    add_instruction(request.history, _instruction(wanted))
+    return "this format, so the prompt asks for it"
+
+
+def add_instruction(history: list[Message | Turn], text: str) -> None:
     """In the opening system message it stays put from turn to turn, which keeps the prompt cache."""
     if type(first := history[0]) is Message and first.role == "system":
         first.parts.append(Text(text))

@@ -10,14 +10,16 @@ from base64 import b64decode, urlsafe_b64encode
 
 from msgspec import Struct
 
-from ..codec import Json, dumps, loads_object
 from ..diagnostics import Diagnostics
 from ..limits import Limits
+from ..support.codec import Json, dumps, loads_object
 
 MARK = "cxb"  # in every envelope and id of ours, so that a request without it needs no search
 VERSION = 1
 ANY_ISSUER = "any"  # for state that is ours and not a provider's: a compaction summary
 ID_MARK = f"{MARK}0"  # follows the prefix of each id that we make
+REASONING_FIELD = "$field"  # the key in state that says in what form the provider gave its reasoning
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"  # the first is that key's value for reasoning that came as text
 _LABEL = re.compile(MARK + r"([0-9]{1,4})\.(\w{1,32})\.")
 
 

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from hashlib import sha256
 
-from ..codec import dumps_text, loads_object
 from ..diagnostics import Diagnostics
+from ..support.codec import dumps_text, loads_object
 from .model import Call, Message, Request, Result, Text, Turn
 
 _NO_RESULT = "No result was recorded for this call. It may or may not have run."
@@ -131,6 +131,18 @@ class HistoryRepair:
             turn.items += last.items
             self._history.pop()
             self._latest = turn if self._history[-1] is turn else None
+
+
+def with_user_messages_joined(history: list[Message | Turn]) -> list[Message | Turn]:
+    """Some chat templates refuse two user messages in a row. Notices count, as they go up as user text."""
+    joined = history[:1]
+    for entry in history[1:]:
+        if type(entry) is Message and type(last := joined[-1]) is Message and (last.role == "user" or len(joined) > 1):
+            last.parts += entry.parts
+            last.role = "user"
+        else:
+            joined.append(entry)
+    return joined
 
 
 def _keep_content(message: Message) -> bool:

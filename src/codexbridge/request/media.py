@@ -4,34 +4,31 @@ import re
 from base64 import b64decode
 from urllib.parse import unquote_to_bytes
 
-from ..diagnostics import Diagnostics
 from ..errors import RequestError
-from ..providers.profile import Profile
+from ..profile import Profile
+from .context import Context
 from .model import File, Image, Message, Native, Part, Request, Result, Text
 from .options import kept_cache_mark
+from .rules import Rules
 
 _DATA_URL = re.compile(r"data:([^;,]{0,200})")
 _CHARSET = re.compile(r";charset=(utf-?\d+|iso-8859-\d+|latin-?1|windows-\d+|gbk|shift_jis|big5)", re.IGNORECASE)
 _BINARY_TYPES = ("image/", "audio/", "video/", "application/pdf")
-_ANTHROPIC_IMAGES = (None, "image/jpeg", "image/png", "image/gif", "image/webp")
 
 
-def fit_part(part: Part, owner: Message | Result, request: Request, profile: Profile, log: Diagnostics) -> Part:
+def fit_part(part: Part, owner: Message | Result, request: Request, context: Context, rules: Rules) -> Part:
     """The part, or a note in its place. A refusal would repeat on every turn, as the part stays in the history."""
+    profile, log = context.profile, context.log
     part.cache = kept_cache_mark(part.cache, profile, log)
     if isinstance(part, Text):
         return part
     if type(part) is File and part.url and (media_type(part.url) or "").startswith("image/"):
         part = Image(part.url, cache=part.cache)
-    # Chat providers read only PDFs, if any file, but every model reads text.
-    if (
-        type(part) is File
-        and (profile.protocol == "chat" or not profile.files)
-        and (text := inline_text(part.url or ""))
-    ):
+    takes_text_files = rules.has_text_files and profile.files
+    if type(part) is File and not takes_text_files and (text := inline_text(part.url or "")):  # every model reads text
         return Text(f"{part.name}:\n{text}" if part.name else text, part.cache)
     is_the_models_own = type(owner) is Message and owner.role == "assistant"
-    if _is_readable(part, request, profile) and not (is_the_models_own and request.protocol != profile.protocol):
+    if _is_readable(part, request, profile, rules) and not (is_the_models_own and request.protocol != profile.protocol):
         return part
     kind = type(part).__name__.lower()
     log.dropped("content.unsupported", request.path(owner.at), f"{profile.name} cannot take this {kind} part")
@@ -61,18 +58,15 @@ def inline_text(url: str) -> str | None:
     return None if "\0" in text else text.removeprefix("\ufeff")
 
 
-def _is_readable(part: Part, request: Request, profile: Profile) -> bool:
-    if type(part) is Image and profile.protocol == "messages" and media_type(part.url) not in _ANTHROPIC_IMAGES:
-        return False
-    if type(part) is File and part.url and profile.protocol == "messages":
-        return profile.files and (media_type(part.url) in (None, "application/pdf") or bool(inline_text(part.url)))
-    if type(part) is Image:
-        return profile.images == "all" or (profile.images == "inline" and part.url.startswith("data:"))
-    if type(part) is File and part.url is None:
-        return profile.files and profile.protocol != "messages"
+def _is_readable(part: Part, request: Request, profile: Profile, rules: Rules) -> bool:
     if type(part) is File:
-        return profile.files and (profile.protocol != "chat" or (part.url or "").startswith("data:"))
-    return request.protocol == profile.protocol
+        return profile.files and rules.reads_file(part)
+    if type(part) is not Image:
+        return request.protocol == profile.protocol
+    inline_type = media_type(part.url)
+    if inline_type is None:
+        return profile.images == "all"
+    return profile.images != "none" and (rules.image_types is None or inline_type in rules.image_types)
 
 
 def _described(part: Image | File | Native) -> str:

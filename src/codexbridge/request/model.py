@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeAlias
 
-from ..codec import Json, Record
+from ..support.codec import Json, Record
 
 ToolKind = Literal["function", "custom", "shell", "local_shell", "apply_patch", "tool_search"]
 
@@ -134,9 +134,8 @@ class Request(Record):
     options: dict[str, Any] = {}  # sampling and the like, by Chat's names; unknown fields keep their own
     option_paths: dict[str, str] = {}  # the client's name for an option, where it differs
     compact: Literal["item", "endpoint"] | None = None
-    body: Json = {}  # as the client sent it; replies echo from it
+    body: Json = {}  # as the client sent it
     cache_key: str | None = None  # constant within a conversation, for providers that route by one
-    from_codex: bool = False
 
     def path(self, at: int) -> str:
         return f"{self.items_path}[{at}]"

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..codec import Json
 from ..diagnostics import Diagnostics
-from ..providers.profile import EFFORT_LEVELS, Profile
+from ..profile import EFFORT_LEVELS, Profile
+from ..support.codec import Json
 from .model import Reasoning, Request
 
 _LONGEST_LABEL = 64  # OpenAI's limit for the labels below; Claude Code's user id is longer

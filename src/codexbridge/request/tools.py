@@ -1,13 +1,15 @@
 """Tool planning: every tool that the client runs goes up as a function, under a choice that the provider takes."""
 
-from ..codec import Json
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
-from ..providers.profile import Profile, takes_native
+from ..profile import Profile, takes_native
+from ..support.codec import Json
+from .context import Context
 from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
 from .options import kept_cache_mark
-from .schemas import can_be_strict, has_root_union, with_bare_refs, with_object_root
+from .rules import Rules, SchemaDialect
+from .schemas import has_root_union, with_bare_refs, with_object_root
 
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
@@ -56,17 +58,18 @@ _STAND_INS: dict[ToolKind, tuple[str, Json]] = {
 }
 
 
-def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIdentityMap:
+def plan_tools(request: Request, context: Context, client: Rules, upstream: Rules) -> ToolIdentityMap:
     """Leave only functions, under their provider names, in `request.tools`, and fit the tool choice to them."""
+    profile, log = context.profile, context.log
     identities = ToolIdentityMap()
     planned: dict[str, Tool] = {}
     for tool in request.tools:
         name = identities.add(tool.name, tool.kind, tool.namespace)
         if name not in planned:
-            planned[name] = _as_function(tool, name, request.protocol, profile, log)
+            planned[name] = _as_function(tool, name, context, client.schemas, upstream.schemas)
     request.tools = list(planned.values())
     if request.web_search or request.hosted_tools:
-        _plan_hosted_tools(request, profile, log)
+        _plan_hosted_tools(request, context, upstream)
     if request.tool_choice is not None:
         _plan_choice(request, request.tool_choice, identities, profile, log)
     if not (request.tools or request.hosted_tools or request.web_search):
@@ -81,7 +84,8 @@ def plan_tools(request: Request, profile: Profile, log: Diagnostics) -> ToolIden
     return identities
 
 
-def _as_function(tool: Tool, name: str, client: str, profile: Profile, log: Diagnostics) -> Tool:
+def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect, upstream: SchemaDialect) -> Tool:
+    profile, log = context.profile, context.log
     description, parameters = tool.description, tool.parameters
     if tool.kind != "function":
         advice, stand_in = _STAND_INS[tool.kind]
@@ -92,9 +96,9 @@ def _as_function(tool: Tool, name: str, client: str, profile: Profile, log: Diag
             )
             log.degraded("tool.grammar", f"tools[{name}]", "the grammar is described to the model, not enforced")
     parameters = with_object_root(parameters)
-    if (profile.bare_refs or profile.protocol == "messages") and has_root_union(parameters):
+    if (profile.bare_refs or not upstream.takes_root_unions) and has_root_union(parameters):
         log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
-    strict = tool.strict and can_be_strict(parameters, client, profile.protocol)
+    strict = tool.strict and (client is upstream or upstream.can_be_strict(parameters))
     if tool.strict and not strict:
         log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
     if profile.bare_refs:
@@ -102,15 +106,15 @@ def _as_function(tool: Tool, name: str, client: str, profile: Profile, log: Diag
     return Tool(name, description, parameters, strict, cache=kept_cache_mark(tool.cache, profile, log))
 
 
-def _plan_hosted_tools(request: Request, profile: Profile, log: Diagnostics) -> None:
+def _plan_hosted_tools(request: Request, context: Context, rules: Rules) -> None:
+    profile, log = context.profile, context.log
     if request.web_search is not None:
-        # Only OpenAI's Responses API can search without going to the live web.
-        offline_is_possible = profile.web_search == "openai" and profile.protocol == "responses"
+        offline_is_possible = profile.web_search == "openai" and rules.searches_offline
         if profile.web_search is None or not (request.web_search.live or offline_is_possible):
             lacks = "hosted web search" if profile.web_search is None else "web search without live access"
             log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} has no {lacks}")
             request.web_search = None
-    if request.hosted_tools and not (takes_native(profile, request.protocol) or request.protocol == "images"):
+    if request.hosted_tools and not (takes_native(profile, request.protocol) or context.draws):
         for tool in request.hosted_tools:
             log.dropped("tool.hosted", f"tools[{tool.value.get('type')}]", f"{profile.name} has no such tool")
         request.hosted_tools = []

@@ -11,9 +11,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from ..codec import Json, dumps, loads
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
+from ..support.codec import Json, dumps, loads
 
 # Nested alternatives can take exponential time, so a check gets a number of keyword evaluations and no more.
 _BASE_STEPS = 20_000

@@ -11,7 +11,7 @@ from threading import Lock
 from typing import Protocol
 
 from ..errors import BridgeError
-from ..extras import needs
+from ..support.extras import needs
 
 _ENTRY_OVERHEAD = 256  # about what Python spends on an entry beside its key and value
 _PATIENCE_SECONDS = 5

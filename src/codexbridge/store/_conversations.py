@@ -10,14 +10,15 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from ..codec import Json, dumps, loads
 from ..errors import BridgeError, RequestError, UpstreamError
-from ..intake import RequestBody, read_body
 from ..limits import DEFAULT_LIMITS, Limits
+from ..protocols.fields import objects_in
 from ..protocols.openai import error_body
-from ..protocols.protocol import checked, objects_in
-from ..protocols.responses.passing import unknown_item, unknown_previous, with_history
+from ..protocols.responses.stored import unknown_item, unknown_previous, with_history
+from ..request.body import RequestBody, read_body
 from ..request.envelope import is_our_id
+from ..support.codec import Json, dumps, loads
+from ..support.validation import checked
 from ._backends import MemoryStore, Store
 
 _VERSION = 1

@@ -1,4 +1,4 @@
-"""The pieces of a turn, as the machine records them and writers read them."""
+"""The pieces of a turn, as readers begin them, filters pass them on and writers read them."""
 
 import re
 from collections.abc import Hashable
@@ -6,12 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..codec import Json, loads_object
 from ..request.identity import ToolIdentity
+from ..support.codec import Json
 from .custom_input import CustomInput
 
 Kind = Literal["text", "refusal", "reasoning", "call", "search", "image", "native"]
-_STRUCTURE = re.compile(rb'\\.|["{}]', re.DOTALL)
+_STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
 
 
 class Citation(Struct):
@@ -24,48 +24,65 @@ class Citation(Struct):
 
 
 class Block(Struct, eq=False):
+    """Its two texts are UTF-8, as a list of fragments would take ten times the memory."""
+
     kind: Kind
     key: Hashable = None  # the reader's name for it; a fragment under another key begins another block
-    content: bytearray = bytearray()  # UTF-8, as a list of fragments would take ten times the memory
-    half: str = ""  # a high surrogate that waits for its partner
-    ended: bool = False  # the upstream said that nothing more will come
-    phase: str | None = None
-    citations: list[Citation] | None = None
+    message_phase: str | None = None
     # Reasoning: what must return to the provider. Search: query and sources. Image: its fields. Native: the item.
     data: Json | None = None
+
+    # The transcript keeps these two. They are for readers, which must see what the provider itself said.
+    said: bytearray = bytearray()
+    pending_surrogate: str = ""  # a high surrogate that waits for its partner
+
+    # The machine keeps the rest. They are for writers, which must see only what the filters let through.
+    content: bytearray = bytearray()
+    citations: list[Citation] | None = None
+    begun: bool = False
+    ended: bool = False  # the upstream said that nothing more will come
+    closed: bool = False  # the client has been told that it is finished
 
     @property
     def text(self) -> str:
         return self.content.decode()
 
 
-class CallBlock(Block, eq=False):
-    """A call that the client is to run. `content` holds its arguments."""
+class BraceScanner(Struct):
+    """Finds where a growing JSON object closes. Parsing it after every fragment would take quadratic time."""
 
-    id: str = ""
-    given_id: str = ""  # the upstream's, which may be missing or repeated
-    name: str = ""
-    tool: ToolIdentity | None = None  # set once the name is whole
-    input: CustomInput | None = None  # for a custom tool
-    arguments: Json | None = None  # set once they are whole
-    closed: bool = False
-    scanned: int = 0
+    end: int = 0  # just past the closing brace, once that has been found
+    position: int = 0
     depth: int = 0
     quoted: bool = False
 
-    def has_whole_arguments(self, depth: int) -> bool:
-        self.arguments = loads_object(self.content, depth)
-        return self.arguments is not None
-
-    def just_balanced(self) -> bool:
-        """Whether the outer brace has closed since the last look. Parsing after every fragment would be quadratic."""
-        for token in _STRUCTURE.finditer(self.content, self.scanned) if self.depth >= 0 else ():
-            self.scanned = token.end()
+    def has_closed(self, text: bytearray) -> bool:
+        """Look at what has been added to `text` since the last time."""
+        if self.end:
+            return True
+        start, self.position = self.position, len(text)
+        for token in _STRUCTURE.finditer(text, start):
             if token[0] == b'"':
                 self.quoted = not self.quoted
+            elif token[0] == b"\\":  # what it escapes has not arrived yet
+                self.position = token.start()
             elif not self.quoted and token[0] in b"{}":
                 self.depth += 1 if token[0] == b"{" else -1
                 if self.depth <= 0:
-                    self.depth = -1
+                    self.end = token.end()
                     return True
         return False
+
+
+class CallBlock(Block, eq=False):
+    """A call that the client is to run. Its texts are its arguments."""
+
+    given_id: str = ""  # the upstream's, which may be missing or repeated
+    name: str = ""  # as the provider knows the tool
+    is_named: bool = False  # the name is whole
+
+    id: str = ""  # this and the rest are set by the machine
+    tool: ToolIdentity | None = None
+    input: CustomInput | None = None  # for a custom tool
+    arguments: Json | None = None  # set once they are whole
+    braces: BraceScanner | None = None

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
-from ..codec import loads, loads_object, mend
+from ..support.codec import loads, loads_object, mend
 
 _OPENING = re.compile(r'\s*\{\s*"input"\s*:\s*"')
 _LONGEST_OPENING = 64

@@ -1,5 +1,6 @@
 """How a turn ends."""
 
+import re
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Literal, TypeAlias
@@ -8,6 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import UpstreamError
+from ..request.context import Context
+from ..support.codec import loads
 from .blocks import Block
 
 
@@ -30,7 +33,7 @@ def _meaning(reason: Reason, spellings: str) -> dict[str, Reason]:
 
 # Whether a turn ended in calls is decided by the calls, since providers get that wrong both ways.
 # Anything not listed (network_error, insufficient_system_resource, repetition_truncation...) is a failure.
-FINISH_REASONS = (
+_FINISH_REASONS = (
     _meaning("stop", "stop end_turn stop_sequence eos eos_token end complete completed normal finished")
     | _meaning("stop", "tool_calls tool_call tool_use function_call")
     | _meaning("pause", "pause pause_turn")
@@ -38,6 +41,7 @@ FINISH_REASONS = (
     | _meaning("content_filter", "content_filter content_filtered sensitive refusal safety recitation")
     | _meaning("content_filter", "prohibited_content blocklist spii guardrail_intervened")
 )
+_SAYS_FAILURE = re.compile("error|fail|abort|cancel|timeout|insufficient|malformed")
 _PHASES = {
     **dict.fromkeys(("stop", "tool_calls", "pause"), ResponseStreamPhase.COMPLETED),
     "length": ResponseStreamPhase.INCOMPLETE,
@@ -75,7 +79,9 @@ class Ending(Struct, frozen=True):
     @property
     def answer(self) -> str:
         """The turn's text, without commentary that led up to a tool."""
-        return "".join([block.text for block in self.blocks if block.kind == "text" and block.phase != "commentary"])
+        return "".join(
+            [block.text for block in self.blocks if block.kind == "text" and block.message_phase != "commentary"]
+        )
 
     @property
     def refused(self) -> bool:
@@ -88,3 +94,25 @@ class Ending(Struct, frozen=True):
 
 
 TerminalHook: TypeAlias = Callable[[Ending], Ending | None]
+
+
+def reason_for(provider_reason: str | None, context: Context) -> Reason | None:
+    """What a provider's finish reason means, or None if it means that the turn failed."""
+    spelling = (provider_reason or "").lower()
+    reason = _FINISH_REASONS.get(context.profile.finish_reasons.get(spelling, spelling))
+    if reason is None and context.forwards and spelling and not _SAYS_FAILURE.search(spelling):
+        return "stop"  # the client gets the provider's own word, and may know it where we do not
+    return reason
+
+
+def judge_answer(ending: Ending, context: Context) -> Ending:
+    """Fail a turn whose answer breaks a format that the client asked for and the provider did not enforce."""
+    if context.check_answer is None or ending.reason != "stop" or ending.refused:
+        return ending
+    try:
+        fault = context.check_answer(loads(ending.answer))
+    except ValueError as error:
+        fault = f"it is not JSON ({error})"
+    if fault is None:
+        return ending
+    return ending.fail(f"The model's output breaks the requested schema: {fault}", code="invalid_output_format")

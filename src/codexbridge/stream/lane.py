@@ -1,40 +1,38 @@
 """The fast lane: most frames of a long reply repeat the one before, but for one string.
 
-A lane is a memory of one frame that the general path found to hold nothing but a fragment, and of the event that it
-became. It recognises the same bytes around another string. It knows no protocol and decides nothing; whatever it
-does not recognise takes the general path.
+A lane remembers one frame that the reader found to hold nothing but a fragment. It recognises the same bytes around
+another string, which saves parsing and reading that frame. Where the filters need not see the fragment either, it
+splices the fragment into the event that the last one became, which saves all the rest. It knows no protocol and
+decides nothing: whatever it does not recognise takes the general path.
 """
 
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
-from ..codec import dumps
-from ..sse import escape_separators
+from ..framing.base import escape_separators
+from ..support.codec import dumps
 from .blocks import Block, CallBlock
-from .roles import Writer
+from .moves import Passage
+from .reader import Reader
+from .writer import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
 _RUN_BEFORE_LANE = 3  # learning costs about as much as this many frames save
 _WORTHWHILE_BYTES = 256
+_LONGEST_FRAME = 8192  # a longer one gains little, and matching it would take many times its size in memory
 _BACKSLASH = ord("\\")
 _STRING = rb'(?!")(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
-_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _STRING  # a brace may begin them anew
+# Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
+_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _STRING
 _SAME_STRING = rb"(?P=text)"
-_NUMBER = re.compile(rb" ?(\d+)").match, rb"(?:[1-9]\d{0,17}|0)"
-_WORD = re.compile(rb' ?"([\w-]*)"').match, rb"[\w-]*"
-# What varies from frame to frame and no reader reads. Spaces around the last brace vary too.
-_NOISE = (
-    (b'"sequence_number":', *_NUMBER),
-    (b'"created":', *_NUMBER),
-    (b'"obfuscation":', *_WORD),
-    (b'data: {"id":', *_WORD),
-)
-_SEQUENCE = re.compile(rb'"sequence_number":(\d+)')
+_VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
+_ANY_VALUE = {"number": rb"(?:[1-9]\d{0,17}|0)", "word": rb"[\w-]*"}
+_Gap: TypeAlias = tuple[int, int, bytes]  # where a frame may differ from the remembered one, and the pattern there
 
 
 class Scout:
@@ -64,36 +62,38 @@ class Scout:
 
 
 class Lane:
+    """Until it is given a template or told to forward, it only recognises fragments."""
+
     __slots__ = (
+        "_carried",
         "_expected",
         "_fixed",
         "_head",
         "_hole",
+        "_is_open",
         "_match",
-        "_numbered",
+        "_numbering",
         "_tail",
+        "_trigger",
         "block",
         "first_room",
+        "forwards",
+        "last_frame",
         "room",
-        "writer",
+        "target",
     )
 
-    def __init__(self, frame: bytes, before: bytes, places: list[int], length: int, block: Block, room: int) -> None:
-        self.block = block
+    def __init__(self, frame: bytes, gaps: list[_Gap], block: Block, room: int) -> None:
+        self.block = block  # the one to which the reader would add the fragments
+        self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
+        self.forwards = False  # the client gets the frame itself
+        self.last_frame = b""  # the last that it forwarded
+        self._is_open = False
+        self._trigger: Callable[[bytes], object] | None = None
+        self._carried = bytearray()
         self._head = self._tail = b""  # of the event, around its string
-        self._numbered = False
-        self.writer: Writer | None = None
-        string = _ARGUMENTS if type(block) is CallBlock else _STRING
-        gaps = [(start, start + length, _SAME_STRING if start != places[0] else string) for start in places]
-        is_steady = before.startswith(frame[: places[0]]) and before.endswith(frame[places[0] + length :])
-        for key, value, pattern in () if is_steady else _NOISE:
-            noise = value(frame, at + len(key)) if (at := frame.find(key)) >= 0 else None
-            if noise and frame[at : noise.end() + 1] not in before and noise.start(1) not in places:
-                gaps.append((*noise.span(1), pattern))
-        gaps.sort()
-        bare = frame.rstrip(b"\r\n")
-        gaps.append((len(bare.rstrip(b" ")[:-1].rstrip(b" ")), 0, rb" *\} *" + frame[len(bare) :]))
+        self._numbering: Writer | None = None
         shape, expected, position = [], [], 0
         for gap_start, gap_end, pattern in gaps:
             shape.append((gap_start - position, pattern))
@@ -103,13 +103,11 @@ class Lane:
         self._match, self._fixed, self._hole = _matcher(tuple(shape))
         self._expected = tuple(expected)
 
-    def read(self, frame: bytes) -> bytes | None:
-        """None unless `frame` differs from the remembered one in its fragment alone.
-
-        Otherwise the fragment as UTF-8 or, once a `writer` is set, the client's event, with the fragment recorded.
-        """
-        recognise, fixed = self._match, self._fixed  # CPython calls a local faster than an attribute
-        match = recognise(frame)
+    def read(self, frame: bytes) -> bytes | str | None:
+        """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
+        size = len(frame)
+        recognise, fixed = self._match, self._fixed
+        match = recognise(frame) if size <= _LONGEST_FRAME and size <= self.room else None
         if match is None or fixed(groups := match.groups()) != self._expected:
             return None
         data: bytes
@@ -121,42 +119,86 @@ class Lane:
                 return None
             data = text.encode()
             spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
-        if (room := self.room - len(frame)) < 0:
-            return None
-        self.room = room
-        if (writer := self.writer) is None:
-            return data
-        self.block.content += data
-        if not self._numbered:
-            return self._head + spelled + self._tail
-        writer.sequence = (number := writer.sequence) + 1
-        return self._head + spelled + self._tail % number
+        self.room -= size
+        trigger = self._trigger
+        if not self._is_open or (trigger is not None and trigger(data)):
+            return data.decode()
+        self._carried += data
+        if (writer := self._numbering) is not None:
+            writer.sequence = (number := writer.sequence) + 1
+            return self._head + spelled + self._tail % number
+        if self.forwards:
+            self.last_frame = frame
+            return frame
+        return self._head + spelled + self._tail
 
-    def remember_output(self, output: bytes, text: str, writer: Writer) -> None:
-        """Make a template of the one event that the remembered frame became."""
-        if type(self.block) is CallBlock and self.block.input:  # its events hold the input, not the fragments
-            return
+    def settle(self) -> None:
+        """Add what was carried to its blocks. This must come before anything else looks at them."""
+        if self._carried and self.target is not None:
+            self.block.said += self._carried
+            self.target.content += self._carried
+            self._carried.clear()
+
+    def follow(self, passage: Passage | None) -> None:
+        """Carry what the filters now allow, as long as it goes where the template says."""
+        self._is_open = passage is not None and passage.block is self.target
+        self._trigger = _trigger(passage.triggers) if passage and passage.triggers else None
+
+    def remember_event(self, event: bytes, text: str, target: Block, writer: Writer) -> None:
+        """Make a template of the one event that the fragment `text` became."""
         literal = dumps(text)
-        if len(places := _places_of(literal, output)) == 1:
-            self._head, self._tail = output[: places[0]], output[places[0] + len(literal) - 2 :]
-            self.writer = writer
-            if number := _SEQUENCE.search(self._tail):
-                before, after = self._tail[: number.start(1)], self._tail[number.end(1) :]
-                self._tail, self._numbered = before.replace(b"%", b"%%") + b"%d" + after.replace(b"%", b"%%"), True
+        places = _places_of(literal, event)
+        if len(places) != 1:
+            return
+        head, tail = event[: places[0]], event[places[0] + len(literal) - 2 :]
+        if writer.sequence_key is not None:
+            key = dumps(writer.sequence_key) + b":"
+            before, found, after = tail.replace(b"%", b"%%").partition(b"%b%d" % (key, writer.sequence - 1))
+            if not found:
+                return
+            tail, self._numbering = before + key + b"%d" + after, writer
+        self._head, self._tail, self.target = head, tail, target
 
 
-def learn(frame: bytes, before: bytes, text: str, copies: int, block: Block, room: int) -> Lane | None:
-    """A lane for frames like `frame`, if it is certain where in it the reader found its `copies` of `text`.
+def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> Lane | None:
+    """A lane for frames like `frame`, if it is certain where in it the reader found `text`.
 
-    Noise that was the same in the frame `before` is taken as fixed, which is quicker to compare.
+    What was the same in the frame `before` is taken as fixed, which is quicker to compare.
     """
+    block = reader.transcript.extended
     # With no escape and no replaced byte, the string that the reader read stands in the frame letter for letter.
-    if _BACKSLASH in frame or "\ufffd" in text or not frame.endswith((b"\n\n", b"\n\r\n")):
+    if block is None or len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
         return None
-    places = _places_of(literal := dumps(text), frame)
-    if len(places) != copies or not frame.rstrip(b" \r\n").endswith(b"}"):
+    literal = dumps(text)
+    places, length = _places_of(literal, frame), len(literal) - 2
+    json = frame.rstrip(b" \r\n")
+    if len(places) != reader.copies or not json.endswith(b"}"):
         return None
-    return Lane(frame, before, places, len(literal) - 2, block, room)
+    first = places[0]
+    gaps = [(first, first + length, _ARGUMENTS if type(block) is CallBlock else _STRING)]
+    gaps += [(start, start + length, _SAME_STRING) for start in places[1:]]
+    if not (before.startswith(frame[:first]) and before.endswith(frame[first + length :])):
+        gaps += [gap for gap in _volatile_gaps(frame, before, reader.volatile_keys) if gap[0] not in places]
+        gaps.sort()
+    # Some providers pad a frame with spaces around its last brace.
+    frame_end = frame[len(frame.rstrip(b"\r\n")) :]
+    gaps.append((len(json[:-1].rstrip(b" ")), 0, rb" *\} *" + frame_end))
+    return Lane(frame, gaps, block, room)
+
+
+def _volatile_gaps(frame: bytes, before: bytes, keys: tuple[bytes, ...]) -> list[_Gap]:
+    gaps = []
+    for key in keys:
+        at = frame.find(key)
+        value = _VOLATILE_VALUE(frame, at + len(key)) if at >= 0 else None
+        if value and value.lastgroup and frame[at : value.end() + 1] not in before:
+            gaps.append((*value.span(value.lastgroup), _ANY_VALUE[value.lastgroup]))
+    return gaps
+
+
+@lru_cache(256)
+def _trigger(patterns: tuple[bytes, ...]) -> Callable[[bytes], object]:
+    return re.compile(b"|".join(patterns)).search
 
 
 def _places_of(literal: bytes, data: bytes) -> list[int]:

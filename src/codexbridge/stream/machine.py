@@ -5,20 +5,20 @@ later blocks queue behind it.
 """
 
 from collections import deque
-from collections.abc import Hashable
 from typing import Literal
 
 from msgspec.structs import replace
 
-from ..codec import Json, loads, mend
 from ..errors import BridgeError, UpstreamError
+from ..request.context import Context
 from ..request.identity import ToolIdentity
-from .blocks import Block, CallBlock, Citation, Kind
-from .context import Context
+from ..support.codec import loads, loads_object
+from .blocks import Block, BraceScanner, CallBlock, Citation
 from .custom_input import CustomInput
-from .ending import FINISH_REASONS, Ending, Reason, Usage
+from .ending import Ending, Reason, TerminalHook, Usage, judge_answer, reason_for
 from .ending import ResponseStreamPhase as Phase
-from .roles import Writer
+from .moves import Hold, Moves, Passage
+from .writer import Writer
 
 Move = Literal["start", "output", "usage", "defer", "complete", "truncate", "fail"]
 TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
@@ -35,29 +35,34 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.INCOMPLETE: {},
     Phase.FAILED: {},
 }
-_IDLE, _COMPLETED = Phase.IDLE, Phase.COMPLETED  # looking up an enum member is slow
-_LONGEST_NAME = 4096
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
 
 
-class Machine:
-    def __init__(self, context: Context, writer: Writer) -> None:
+class Machine(Moves):
+    """With `hold_ending`, a good ending pauses the stream before the client is told of it."""
+
+    def __init__(
+        self, context: Context, writer: Writer, on_terminal: TerminalHook | None = None, *, hold_ending: bool = False
+    ) -> None:
         self.context = context
         self.writer = writer
-        self.phase = _IDLE
+        self.phase = Phase.IDLE
         self.blocks: list[Block] = []  # those that the writer has been told of
         self.open: Block | None = None
-        self.latest: Block | None = None  # where a fragment of the same kind and key goes
-        self.calls: dict[Hashable, CallBlock] = {}
+        self.last_written: str | None = None  # the last fragment that the writer got just as it came
         self.usage: Usage | None = None
-        self.deferred_reason: str | None = None
         self.ending: Ending | None = None
+        self.hold: Hold | None = None
         self.overruled = False  # the failure is ours, and not what the upstream said
         self.first_output_at: float | None = None
         self.ended_at: float | None = None
+        self._on_terminal = on_terminal
+        self._holds_ending = hold_ending
+        self._latest: Block | None = None
         self._queue: deque[Block] = deque()
         self._open_calls = 0
+        self._call_ids: set[str] = set()
 
     def start(self, model: str | None = None) -> None:
         self.phase = self.check("start")
@@ -65,82 +70,43 @@ class Machine:
         self.writer.start()
 
     def ensure_started(self, model: str | None = None) -> None:
-        if self.phase is _IDLE:
+        if self.phase is Phase.IDLE:
             self.start(model)
 
-    def write(self, kind: Kind, text: str, key: Hashable = None, phase: str | None = None) -> str | None:
-        """Add text, a refusal or reasoning. Returns as `extend` does."""
-        block = self.latest
-        if block is None or block.kind != kind or block.key != key:
-            block = self._begin(Block(kind, key, phase=phase))
-        return self.extend(block, text)
-
-    def extend(self, block: Block, text: str) -> str | None:
-        """Add a fragment. Returns it if it went straight to the open block and the next one would too."""
-        try:
-            data = None if block.half else text.encode()
-        except UnicodeEncodeError:
-            data = None
-        if data is None:
-            text = block.half + text
-            half, block.half = text[-1] if "\ud800" <= text[-1] <= "\udbff" else "", ""
-            if text := mend(text.removesuffix(half)):
-                self.extend(block, text)
-            block.half = half
-            return None
-        block.content += data
-        if block is not self.open:
-            return None
-        if type(block) is not CallBlock or block.input is None:
-            self.writer.fragment(block, text)
-        elif settled := block.input.feed(text):
-            self.writer.fragment(block, settled)
-        return None if self._queue else text
-
-    def call(
-        self, key: Hashable, id: str | None, name: str | None, arguments: str | None, *, name_may_grow: bool = False
-    ) -> str | None:
-        """Add to the call under `key`, or begin one. Returns as `extend` does."""
-        call = self.calls.get(key)
-        if call is None or (id and call.given_id and id != call.given_id):
-            call = self._begin_call(key)
-        if id and not call.given_id:
-            call.given_id = id
-        if call.tool is None:
-            if name and name != call.name:
-                call.name = call.name + name if name_may_grow and len(call.name) < _LONGEST_NAME else name
-            tools = self.context.tools
-            if call.name and (not name_may_grow or arguments or (tools and tools.is_whole_name(call.name))):
-                self._identify(call)
+    def write(self, block: Block, text: str) -> None:
+        if not block.begun:
+            self._begin(block)
+        if block is self.open:
+            self._write_open(block, text)
+            if self._queue and type(block) is CallBlock and "}" in text and _has_just_closed(block):
                 self._advance()
-        if not arguments:
-            return None
-        if call.closed:
-            if arguments.isspace():
-                return None
+        elif not block.closed:
+            block.content += text.encode()
+        elif not text.isspace():
             raise UpstreamError("The upstream added to a call's arguments after they were whole.")
-        repeatable = self.extend(call, arguments)
-        if self._queue and call is self.open and "}" in arguments and call.just_balanced():
+
+    def call(self, call: CallBlock) -> None:
+        if call.is_named and call.tool is None:
+            self._identify(call)
+        if call.begun:
             self._advance()
-        return repeatable
+            return
+        self._begin(call)
+        self._open_calls += 1
+        if self._open_calls > self.context.limits.open_calls:
+            message = f"The upstream has more than the limit of {self.context.limits.open_calls} calls open."
+            raise UpstreamError(message, code="limit_exceeded")
 
-    def seal(self, state: Json, key: Hashable = None, *, last: bool = False) -> None:
-        """End the reasoning under `key` with state that must return to the provider. Late state gets its own block."""
-        block = self.latest
-        if last:
-            self.label_last_text()
-        if block is None or block.kind != "reasoning" or block.key != key:
-            block = self._begin(Block("reasoning", key))
-        block.data = state
-        self.end_block(block)
-
-    def add(self, kind: Kind, data: Json) -> None:
-        """Add a block that arrives whole: a search, an image, or an item that the provider ran."""
-        self.end_block(self._begin(Block(kind, data=data)))
+    def end(self, block: Block) -> None:
+        was_ended, block.ended = block.ended, True
+        if not block.begun and block.data is not None:
+            self._begin(block)
+        elif block is self.open and not was_ended:
+            self._advance()
 
     def cite(self, citation: Citation) -> None:
-        block = self.latest
-        if block is None or block.kind != "text":
+        block = self._latest
+        if block is None or block.kind != "text" or block.ended:
             self.context.log.dropped("output.citation", "output[citation]", "no text was open for it")
             return
         block.citations = block.citations or []
@@ -148,115 +114,94 @@ class Machine:
         if block is self.open:
             self.writer.cite(block, citation)
 
-    def end_block(self, block: Block) -> None:
-        """Nothing more will come for this block."""
-        block.ended = True
-        if block is self.latest:
-            self.latest = None
-        self._advance()
+    def end_answer(self) -> None:
+        if self.open is not None and self.open.kind == "text" and self.open.message_phase is None:
+            self.open.message_phase = "commentary" if self._has_calls() else "final_answer"
 
     def set_usage(self, usage: Usage) -> None:
         self.check("usage")
         self.usage = usage
 
-    def defer_finish(self, reason: str) -> None:
-        """Take no more output, and keep the reason while usage may still follow."""
-        self.check("defer")
-        self.deferred_reason, self.latest, self.calls = reason, None, {}
-
-    def finish(self, provider_reason: str | None, stop_sequence: str | None = None) -> None:
-        self.check("complete")
-        spelling = (provider_reason or "").lower()
-        reason = FINISH_REASONS.get(self.context.finish_reasons.get(spelling, spelling))
+    def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
+        reason = reason_for(provider_reason, self.context)
         if reason is None:
             cause = f"ended the turn with {provider_reason!r}" if provider_reason else "gave no finish reason"
             self.fail(UpstreamError(f"The upstream {cause}."), provider_reason)
             return
-        clean = reason in ("stop", "pause")
-        for block in self._queue:
-            if type(block) is CallBlock and block.tool is None and (clean or block.name):
-                self._identify(block)
-        self._advance(clean)
+        is_clean = reason in ("stop", "pause")
+        self._advance(is_clean)
         last = self.open
-        if type(last) is CallBlock:
-            if self._settle(last, final=clean):
-                self._close(last)
-            elif clean:
-                cut = UpstreamError(f"The arguments of the call to {last.name} are cut off or are not JSON.")
-                self.fail(cut, provider_reason)
-                return
-        elif last is not None:
-            self._flush_half(last)
-        if clean:
-            self.label_last_text()
-        self._conclude(Ending(self._with_calls(reason), self.blocks, self.usage, None, provider_reason, stop_sequence))
+        if type(last) is CallBlock and self._settle(last, final=is_clean):
+            self._close(last)
+        if is_clean and (error := self._unfinished_call()):
+            self.fail(error, provider_reason)
+            return
+        if is_clean:
+            self.end_answer()
+        verdict: Reason = "tool_calls" if is_clean and self._has_calls() else reason
+        self._conclude(Ending(verdict, self.blocks, self.usage, None, provider_reason, stop_sequence))
 
     def fail(self, error: UpstreamError, provider_reason: str | None = None) -> None:
-        """End as a failure. The open block stays open: Codex keeps, and runs, whatever is announced as done."""
+        """The open block stays open: Codex keeps, and runs, whatever is announced as done."""
         self.check("fail")
         self._conclude(Ending("error", self.blocks, self.usage, error, provider_reason))
 
-    def retract(self, error: UpstreamError) -> None:
-        """Turn an ending that the client has not been told into a failure."""
-        if self.ending is not None and self.ending.error is None:
-            self.overruled = True
-            self.phase, self.ending = (
-                Phase.FAILED,
-                replace(self.ending, reason="error", error=self.context.redacted(error)),
-            )
+    def pause(self, hold: Hold) -> None:
+        self.hold = hold
+
+    def passage(self, block: Block) -> Passage | None:
+        is_custom = type(block) is CallBlock and block.input is not None  # its events hold the input, not the fragments
+        return Passage(block) if block is self.open and not self._queue and not is_custom else None
 
     def check(self, move: Move) -> Phase:
         """The phase to which `move` leads. Raises if it is illegal."""
         following = TRANSITIONS[self.phase].get(move)
-        if following is not None and (self.deferred_reason is None or move != "output"):
-            return following
-        code = "delta_after_terminal" if following else _ILLEGAL_IN.get(self.phase, "delta_after_terminal")
-        state = "a finish is deferred" if following else f"the stream is {self.phase}"
-        raise BridgeError(f"The move {move!r} is illegal while {state}.", code=f"bridge.stream.{code}")
+        if following is None:
+            code = _ILLEGAL_IN.get(self.phase, "delta_after_terminal")
+            message = f"The move {move!r} is illegal while the stream is {self.phase}."
+            raise BridgeError(message, code=f"bridge.stream.{code}")
+        return following
 
-    def _begin(self, block: Block) -> Block:
-        self.check("output")
+    def _begin(self, block: Block) -> None:
         if self.first_output_at is None:
             self.first_output_at = self.context.clock()
-        self.latest = block
+        block.begun, self._latest = True, block
         self._queue.append(block)
         if len(self._queue) == 1:  # otherwise it waits behind a call that was just as unfinished before
             self._advance()
-        return block
 
-    def _begin_call(self, key: Hashable) -> CallBlock:
-        self._begin(call := CallBlock("call", key))
-        self.calls[key] = call
-        self._open_calls += 1
-        if self._open_calls > self.context.limits.open_calls:
-            message = f"The upstream has more than the limit of {self.context.limits.open_calls} calls open."
-            raise UpstreamError(message, code="limit_exceeded")
-        return call
+    def _write_open(self, block: Block, text: str) -> None:
+        block.content += text.encode()
+        if type(block) is not CallBlock or block.input is None:
+            self.last_written = text
+            self.writer.fragment(block, text)
+        elif settled := block.input.feed(text):
+            self.writer.fragment(block, settled)
 
     def _identify(self, call: CallBlock) -> None:
-        context = self.context
-        call.name = call.name or f"tool_{len(self.blocks)}"
+        context, taken = self.context, self._call_ids
         call.tool = context.tools.restore(call.name) if context.tools else ToolIdentity(call.name)
         if call.tool.kind == "custom":
             call.input = CustomInput()
         # Claude Code pairs calls with results across the whole conversation, so no id may come twice.
-        is_new = call.given_id and call.given_id not in context.used_call_ids
-        call.id = call.given_id if is_new else f"call_{context.response_id}_{len(context.used_call_ids)}"
-        context.used_call_ids.add(call.id)
+        if call.given_id and call.given_id not in taken and call.given_id not in context.used_call_ids:
+            call.id = call.given_id
+        else:
+            call.id = f"call_{context.response_id}_{len(context.used_call_ids) + len(taken)}"
+        taken.add(call.id)
 
     def _advance(self, clean_end: bool = False) -> None:
         """Close and open blocks for as long as nothing holds them up."""
         queue = self._queue
         while True:
             if (block := self.open) is not None:
-                if type(block) is CallBlock:
-                    final = clean_end or (block.ended and bool(queue))
-                    if not ((queue or block.ended) and self._settle(block, final=final)):
-                        return
-                elif not (queue or block.ended):
+                if not (queue or block.ended):
                     return
+                if type(block) is CallBlock:
+                    if not self._settle(block, final=clean_end or (block.ended and bool(queue))):
+                        return
                 elif block.kind == "text" and queue and queue[0].kind not in ("text", "refusal", "reasoning"):
-                    block.phase = block.phase or "commentary"
+                    block.message_phase = block.message_phase or "commentary"
                 self._close(block)
             if not queue or (type(queue[0]) is CallBlock and queue[0].tool is None):
                 return
@@ -267,10 +212,8 @@ class Machine:
         self.blocks.append(block)
         self.writer.open(block)
         if block.content:
-            waiting, half = block.text, block.half
-            block.content, block.half = bytearray(), ""
-            self.extend(block, waiting)
-            block.half = half
+            waiting, block.content = block.text, bytearray()
+            self._write_open(block, waiting)
         for citation in block.citations or ():
             self.writer.cite(block, citation)
 
@@ -281,8 +224,9 @@ class Machine:
                 self.writer.fragment(call, rest)
             return rest is not None
         if final and not call.content.strip():
-            self.extend(call, "{}")
-        if call.has_whole_arguments(self.context.limits.depth) or not final:
+            self._write_open(call, "{}")
+        call.arguments = loads_object(call.content, self.context.limits.depth)
+        if call.arguments is not None or not final:
             return call.arguments is not None
         try:  # whole, though not an object: the client can tell the model so
             value = loads(call.content, self.context.limits.depth)
@@ -291,44 +235,56 @@ class Machine:
         call.arguments = {} if value is None else {"invalid_arguments": value}
         return True
 
+    def _unfinished_call(self) -> UpstreamError | None:
+        """The failure of a turn that ended cleanly, but left a call that cannot be run."""
+        if type(self.open) is CallBlock:
+            return UpstreamError(f"The arguments of the call to {self.open.name} are cut off or are not JSON.")
+        if self._queue:
+            return UpstreamError("The upstream sent a call with no name.", code="bridge.stream.incomplete_tool_call")
+        return None
+
     def _close(self, block: Block, *, whole: bool = True) -> None:
         if type(block) is CallBlock:
-            block.closed = True
             self._open_calls -= 1
-        elif block.half:
-            self._flush_half(block)
+        block.closed, self.open = True, None
         self.writer.close(block, whole=whole)
-        self.open = None
 
-    def _flush_half(self, block: Block) -> None:
-        if block.half:
-            block.half = ""
-            self.extend(block, "\ufffd")
+    def _has_calls(self) -> bool:
+        return CallBlock in map(type, self.blocks)
 
-    def _with_calls(self, reason: Reason) -> Reason:
-        return "tool_calls" if reason in ("stop", "pause") and CallBlock in map(type, self.blocks) else reason
-
-    def label_last_text(self) -> None:
-        """No more text or calls will come, so the open text's phase is known."""
-        if self.open is not None and self.open.kind == "text" and self.open.phase is None:
-            self.open.phase = "final_answer" if self._with_calls("stop") == "stop" else "commentary"
-
-    def _conclude(self, ending: Ending) -> None:
-        verdict = ending
-        for hook in self.context.hooks:
-            try:
-                ending = hook(ending) or ending
-            except Exception as fault:  # the client still needs an ending
-                error = UpstreamError(f"A terminal hook raised {type(fault).__name__}.", code="hook_failed", status=500)
-                error.__cause__ = fault
-                ending = replace(ending, reason="error", error=error)
-        self.overruled = ending.error is not verdict.error
+    def _conclude(self, upstreams_ending: Ending) -> None:
+        ending = self._judged(upstreams_ending)
+        self.overruled = ending.error is not upstreams_ending.error
         if ending.error is not None:
-            self.context.redacted(ending.error)
+            self.context.blank_error(ending.error)
         elif self.open is not None and type(self.open) is not CallBlock:
-            self._close(self.open, whole=ending.phase is _COMPLETED)
+            self._close(self.open, whole=ending.phase is Phase.COMPLETED)
         if self._queue:
             self.context.log.dropped("output.after_cut", "output", "what followed an unfinished call was not sent")
         self.phase = self.check(_MOVE_TO[ending.phase])
         self.ended_at = self.context.clock()
-        self.ending, self.open, self.latest, self.calls = ending, None, None, {}
+        self.ending, self.open = ending, None
+        is_held = self._holds_ending and ending.error is None
+        self.hold = Hold("ending", ending, self._release_ending) if is_held else None
+
+    def _judged(self, ending: Ending) -> Ending:
+        try:
+            ending = judge_answer(self.writer.judge(ending), self.context)
+            if self._on_terminal is not None:
+                ending = self._on_terminal(ending) or ending
+        except Exception as fault:  # the client still needs an ending
+            error = UpstreamError(f"A terminal hook raised {type(fault).__name__}.", code="hook_failed", status=500)
+            error.__cause__ = fault
+            return replace(ending, reason="error", error=error)
+        return ending
+
+    def _release_ending(self, error: UpstreamError | None) -> None:
+        """The client has not been told of the ending yet, so it can still become a failure."""
+        if error is not None and self.ending is not None:
+            self.ending = replace(self.ending, reason="error", error=self.context.blank_error(error))
+            self.phase, self.overruled = Phase.FAILED, True
+
+
+def _has_just_closed(call: CallBlock) -> bool:
+    call.braces = call.braces or BraceScanner()
+    return not call.braces.end and call.braces.has_closed(call.content)

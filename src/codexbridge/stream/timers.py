@@ -6,7 +6,7 @@ from typing import Generic
 from msgspec import Struct
 
 from ..errors import BridgeError, UpstreamError
-from .translator import Out, Stream
+from .driver import Out, Stream
 
 
 class Timeouts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -72,7 +72,7 @@ class Timers(Generic[Out]):
         if not self._answering and self._stream.has_output:
             self._answering, self._output_by, self._keepalive_at = True, inf, now + self._timeouts.keepalive
         # An upstream's comments pass through, and they do not reset Codex's idle timer.
-        if out and self._answering and (not isinstance(out, bytes) or b"data:" in out):
+        if out and self._answering and (not isinstance(out, bytes) or self._stream.framing.holds_event(out)):
             self._keepalive_at = now + self._timeouts.keepalive
         elif now >= self.deadline:
             out += self.tick(now)  # type: ignore[operator]  # bytes or a list

@@ -2,14 +2,15 @@
 
 from ._cases import Case, load_cases, record
 from ._check import check, detect
-from ._check.findings import Finding
 from ._conversation import follow_up, opening
+from ._findings import Finding
 from ._meaning import read, read_history
-from ._provider import Paced, Raw, Received, ScriptedProvider
+from ._oracles import PROTOCOLS, QUIRKS
+from ._provider import ScriptedProvider
 from ._render import render
-from ._render.style import QUIRKS
 from ._serve import serve
-from ._turns import PROTOCOLS, Call, Failure, Reasoning, Refusal, Text, Turn, Usage
+from ._steps import Paced, Raw, Received
+from ._turns import Call, Failure, Reasoning, Refusal, Text, Turn, Usage
 
 __all__ = [
     "PROTOCOLS",

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._check import Kind, detect, kind_of
-from ._turns import PROTOCOLS, Call, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
+from ._oracles import ORACLES
+from ._turns import Call, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
 from ._wire import decode
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def _shipped() -> Path:
 
 def _case(name: str, path: Path, entry: dict[str, Any]) -> Case:
     capture = path.read_bytes()
-    protocol = next((each for each in PROTOCOLS if each == path.parent.name), None)
+    protocol = next((each for each in ORACLES if each == path.parent.name), None)
     with suppress(ValueError):
         protocol = protocol or detect(capture)[0]
     fields: dict[str, Any] = {

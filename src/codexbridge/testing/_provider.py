@@ -2,76 +2,21 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from typing import TYPE_CHECKING, Any
 
-from ._check import requests
-from ._check.findings import Finding, Findings
+from ._findings import Finding, Findings
 from ._meaning import read, read_history
+from ._oracles import ORACLES, PLAINEST
 from ._render import error_body, render
-from ._turns import Failure, Protocol, Reasoning, Turn
-from ._wire import Json, decode, get, mapping, parse, string
+from ._steps import Answer, Paced, Raw, Received, Step
+from ._turns import Failure, Reasoning, Turn
+from ._wire import decode, mapping, parse, string
 
 if TYPE_CHECKING:
     from ._transport import ScriptedTransport
 
-_PATHS: dict[str, Protocol] = {"completions": "chat", "responses": "responses", "messages": "messages"}
 _Message = MutableMapping[str, Any]
-
-
-@dataclass
-class Received:
-    """A request that the provider saw. Header names are in lower case, and `protocol` is None for an unknown path.
-
-    `abandoned` becomes true if the client hangs up before the answer is over.
-    """
-
-    method: str
-    path: str
-    headers: dict[str, str]
-    body: bytes
-    json: Json
-    protocol: Protocol | None
-    abandoned: bool = False
-
-
-@dataclass(frozen=True)
-class Raw:
-    """A step that sends exactly these bytes, or these chunks."""
-
-    body: bytes | list[bytes]
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=lambda: {"content-type": "text/event-stream"})
-
-
-@dataclass(frozen=True)
-class Paced:
-    """A step sent slowly, or not to its end.
-
-    It waits `delay` seconds before the headers and `gap` before each frame. After `stall_after` frames it falls
-    silent until the client gives up; after `drop_after` frames the connection breaks.
-    """
-
-    step: "Step"
-    delay: float = 0
-    gap: float = 0
-    stall_after: int | None = None
-    drop_after: int | None = None
-
-
-Step: TypeAlias = "Turn | str | Failure | Raw | Paced | Callable[[Received], Step]"
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A step made ready for a transport to send."""
-
-    request: Received
-    status: int
-    headers: Mapping[str, str]
-    chunks: list[bytes]
-    pace: Paced
 
 
 class ScriptedProvider:
@@ -105,7 +50,7 @@ class ScriptedProvider:
     @property
     def transport(self) -> "ScriptedTransport":
         """A transport for `httpx2.Client` and `httpx2.AsyncClient` alike, which opens no socket."""
-        from codexbridge.extras import needs
+        from codexbridge.support.extras import needs
 
         with needs("testing"):
             from ._transport import ScriptedTransport
@@ -132,8 +77,11 @@ class ScriptedProvider:
             leaving.cancel()
 
     def _answer(self, method: str, path: str, headers: dict[str, str], body: bytes) -> Answer:
-        protocol = _PATHS.get(path.rpartition("/")[2]) if method == "POST" else None
-        request = Received(method, path, headers, body, mapping(parse(decode(body))), protocol)
+        request = Received(method, path, headers, body, mapping(parse(decode(body))), None)
+        for oracle in ORACLES.values() if method == "POST" else ():
+            if (json := oracle.from_wire(path, request.json)) is not None:
+                request.protocol, request.json = oracle.name, json
+                break
         with self._lock:
             self.requests.append(request)
             serial = len(self.requests)
@@ -164,10 +112,12 @@ class ScriptedProvider:
             with self._lock:
                 self._signed |= {p.signature: getattr(p, "text", "") for p in sent.parts if hasattr(p, "signature")}
                 self._by_call |= {call.id: sent for call in sent.calls}
-            return Raw(chunks) if stream else Raw(chunks, 200, {"content-type": "application/json"})
+            return Raw(
+                chunks, 200, {"content-type": ORACLES[protocol].wire.content_type if stream else "application/json"}
+            )
         failure = step if isinstance(step, Failure) else step.failure or Failure(404, f"No API at {request.path}.")
         headers = {"content-type": "application/json", **failure.headers}
-        return Raw(error_body(protocol or "chat", failure), failure.status, headers)
+        return Raw(error_body(protocol or PLAINEST.name, failure), failure.status, headers)
 
     def _objections(self, request: Received) -> Findings:
         if not self._enforce:
@@ -175,18 +125,17 @@ class ScriptedProvider:
         if request.protocol is None:
             yield Finding(f"{request.method} {request.path}", "field", "no such API (enforce=False serves any path)")
             return
-        yield from getattr(requests, request.protocol)(request.json)
-        if self._deepseek and request.protocol == "chat":
-            yield from requests.deepseek(request.json)
-        # Anthropic asks for earlier thinking only while thinking is on, and signs the text too.
-        anthropic = request.protocol == "messages"
-        needed = not anthropic or get(request.json, "thinking", "type") in ("enabled", "adaptive")
+        oracle = ORACLES[request.protocol]
+        yield from oracle.check_request(request.json)
+        if self._deepseek and (check := oracle.vendor_checks.get("deepseek")):
+            yield from check(request.json)
+        needed = oracle.wants_signatures(request.json)
         for number, turn in enumerate(read_history(request.json, request.protocol), 1):
             at, issued = f"assistant turn {number}", self._by_call.get(turn.calls[0].id) if turn.calls else None
             signed = [part for part in turn.parts if isinstance(part, Reasoning) and part.signature]
             if not self._signed.keys() >= set(turn.signatures):
                 yield Finding(at, "signature", "a signature is not one that this provider issued")
-            elif anthropic and any(self._signed[part.signature] != part.text for part in signed):
+            elif oracle.signs_text and any(self._signed[part.signature] != part.text for part in signed):
                 yield Finding(at, "signature", "signed thinking was changed")
             elif needed and issued and not set(issued.signatures) <= set(turn.signatures):
                 yield Finding(at, "signature", "a turn that called tools came back without its signatures")

@@ -10,7 +10,7 @@ from typing import Any
 @contextmanager
 def serve(app: Callable[..., Any]) -> Iterator[str]:
     """Runs an ASGI app on a free loopback port, in a thread, and yields its URL, such as `http://127.0.0.1:4321`."""
-    from codexbridge.extras import needs
+    from codexbridge.support.extras import needs
 
     with needs("testing"):
         import uvicorn

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 import httpx2
 
-from ._provider import Answer
+from ._steps import Answer
 
 
 class ScriptedTransport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):

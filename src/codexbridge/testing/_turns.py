@@ -1,12 +1,11 @@
-"""What a model says in one turn, in terms that the three protocols share."""
+"""What a model says in one turn, in terms that the protocols share."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Protocol = Literal["responses", "chat", "messages"]
-PROTOCOLS: tuple[Protocol, ...] = ("responses", "chat", "messages")
+Protocol = str
 Ending = Literal["stop", "length", "filter", "error", "cut"]
 
 

@@ -11,8 +11,9 @@ from codexbridge import Bridge, Exchange, Profile
 
 from ._cases import Case
 from ._check import check
-from ._conversation import follow_up, history_key, opening
+from ._conversation import follow_up, opening
 from ._meaning import read, read_history
+from ._oracles import ORACLES
 from ._turns import Protocol, Reasoning, Turn
 from ._wire import Json, decode, frames, is_object, objects, parse
 
@@ -28,8 +29,6 @@ __all__ = [
     "streamed_equals_whole",
     "writes_at_once",
 ]
-
-_FRAME_END = re.compile(rb"(?<=\n\n)|(?<=\n\r\n)")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ class Route:
 
     def begin(self, request: Json) -> Exchange[Any]:
         """The exchange for a client's request."""
-        return Bridge(self.client, self.profile, clock=lambda: 1.0, ids=lambda: "fixed").begin(request)
+        path, body = ORACLES[self.client].to_wire(request)
+        return Bridge(self.client, self.profile, clock=lambda: 1.0, ids=lambda: "fixed").begin(body, path=path)
 
     def feed(self, chunks: Iterable[bytes]) -> list[bytes]:
         """What a streaming client is sent for each upstream chunk, and last for the end of input."""
@@ -76,8 +76,8 @@ def ends_once(route: Route, capture: bytes) -> Turn:
     output = route.stream(capture)
     turn = read(output, route.client)
     _expect(turn.ending != "cut", "the output has no ending", output)
-    closed = output.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rpartition(b"\n\n")[0]
-    _expect(read(closed, route.client).ending != "cut", "the ending has no blank line after it", output)
+    closed = ORACLES[route.client].wire.delivered(output)
+    _expect(read(closed, route.client).ending != "cut", "the ending is not a whole frame", output)
     if route.translates:
         _conforms(output, route.client)
     return turn
@@ -164,23 +164,24 @@ def replay_restores(route: Route, capture: bytes) -> None:
         legal = re.compile(route.profile.call_id_pattern).fullmatch
         ids = [(ours.id, theirs.id) for ours, theirs in zip(back.calls, said.calls, strict=False) if legal(theirs.id)]
         _same("the replayed call ids", [ours for ours, _ in ids], [theirs for _, theirs in ids])
-    # Some providers need a placeholder for no reasoning, and OpenAI refuses raw text beside its encrypted form.
-    if not said.reasoning or (upstream == "responses" and said.signatures):
+    oracle = ORACLES[upstream]
+    # Some providers need a placeholder for no reasoning.
+    if not said.reasoning or (said.signatures and not oracle.returns_text_with_signature):
         return
-    # Responses and Messages providers may refuse reasoning that they did not sign, so that need not go back.
+    # A provider may refuse reasoning that they did not sign, so that need not go back.
     signed = Turn(*(part for part in said.parts if isinstance(part, Reasoning) and part.signature))
-    if route.profile.reasoning_field if upstream == "chat" else _words(back)[0] != _words(signed)[0]:
+    if route.profile.reasoning_field if oracle.returns_unsigned_reasoning else _words(back)[0] != _words(signed)[0]:
         _same("the replayed reasoning", _words(back)[0], _words(said)[0])
 
 
 def history_is_stable(route: Route, requests: Sequence[Json]) -> None:
     """Law 7: each of a conversation's upstream requests begins with the one before it, cache marks aside."""
-    key = history_key(route.profile.protocol)
+    oracle = ORACLES[route.profile.protocol]
     sent = [json.loads(route.begin(request).request.body, object_hook=_unmarked) for request in requests]
     for before, after in pairwise(sent):
-        for field in (key, "tools"):
+        for field in (oracle.history_key, "tools"):
             _same(f"the earlier {field}", objects(after, field)[: len(objects(before, field))], objects(before, field))
-        for field in ("system", "instructions"):
+        for field in oracle.stable_fields:
             _same(f"the {field}", after.get(field), before.get(field))
 
 
@@ -189,7 +190,7 @@ def writes_at_once(route: Route, capture: bytes) -> None:
 
     The kit cannot read a format of a provider's own, so there it only sees that nothing waits for the end of input.
     """
-    chunks = _FRAME_END.split(capture)[:-1]
+    chunks = ORACLES[route.profile.protocol].wire.split(capture)
     sent = route.feed(chunks)
     for count, (given, written) in enumerate(zip(accumulate(chunks), accumulate(sent), strict=False), 1):
         own = route.profile.reader is not None

@@ -8,12 +8,13 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from codexbridge.extras import needs
+from codexbridge.support.extras import needs
 
 from ._cases import Case
 from ._conversation import follow_up, opening
+from ._oracles import ORACLES, QUIRKS
 from ._render import render
-from ._render.style import QUIRKS, encode
+from ._style import encode
 from ._turns import Call, Ending, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
 from ._wire import Json, parse
 
@@ -44,16 +45,17 @@ def turns(protocol: Protocol, endings: Sequence[Ending] = _ENDINGS) -> st.Search
 
 @cache  # building a strategy costs more than drawing from it
 def _turns(protocol: Protocol, endings: tuple[Ending, ...]) -> st.SearchStrategy[Turn]:
+    oracle = ORACLES[protocol]
     arguments = st.fixed_dictionaries({}, optional={"x": texts(), "y": st.just([{"z": None}, -1.5])})
     signatures = st.sampled_from(["sig", "c2ln+/=="])
     optional = st.just("") | signatures
-    thoughts = st.builds(Reasoning, texts(), signatures if protocol == "messages" else optional)
-    hidden = st.builds(Reasoning, st.just(""), signatures, st.just(protocol != "responses"))
+    thoughts = st.builds(Reasoning, texts(), optional if oracle.has_unsigned_reasoning else signatures)
+    hidden = st.builds(Reasoning, st.just(""), signatures, st.just(oracle.redacts_reasoning))
     calls = st.builds(
-        Call, st.sampled_from(TOOLS), arguments, signature=optional if protocol == "chat" else st.just("")
+        Call, st.sampled_from(TOOLS), arguments, signature=optional if oracle.signs_calls else st.just("")
     )
     output: st.SearchStrategy[Sequence[Part]] = st.lists(st.builds(Text, texts()) | calls, min_size=1, max_size=4)
-    if protocol != "messages":
+    if oracle.has_refusals:
         output |= st.tuples(st.builds(Refusal, texts()))
     counts = st.integers(0, 9)
     usage = st.builds(lambda a, b, c, d: Usage(1 + a + c, 1 + b + d, c, d), counts, counts, counts, counts)
@@ -75,7 +77,9 @@ def _turn(thinking: list[Part], output: list[Part], ending: Ending, usage: Usage
 def captures(draw: st.DrawFn, protocol: Protocol, endings: Sequence[Ending] = _ENDINGS, quirky: bool = True) -> Case:
     """Streams with real providers' quirks, each with the turn that it says. They shrink to a few plain frames."""
     turn = draw(turns(protocol, endings))
-    quirks = sorted(draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=4 if quirky else 0)))
+    quirks = sorted(
+        draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=4) if quirky and QUIRKS[protocol] else st.just(set()))
+    )
     frames = render(turn, protocol, quirks=quirks, fragment=draw(st.sampled_from([999, 7, 1])))
     return Case(" ".join(["generated", *quirks]), b"".join(frames), protocol, expected=turn, origin="synthetic")
 

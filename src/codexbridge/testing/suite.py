@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 
 from codexbridge import Profile
-from codexbridge.extras import needs
-from codexbridge.providers.profile import CustomReader
+from codexbridge.profile import CustomReader
+from codexbridge.support.extras import needs
 
 from . import laws, strategies
 from ._cases import Case, load_cases
-from ._turns import PROTOCOLS, Protocol
+from ._oracles import PROTOCOLS
+from ._turns import Protocol
 from .laws import Route
 
 with needs("testing"):

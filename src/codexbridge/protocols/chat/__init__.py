@@ -1,12 +1,42 @@
 """OpenAI Chat Completions."""
 
-from ..openai import CLIENT_HEADERS, error_body
-from ..protocol import ClientSide, UpstreamSide
+from ...framing.sse import SSE
+from ...profile import levels, named
+from ...request.rules import Rules
+from .. import openai
+from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
+from .forward import unwrap
 from .reader import ChatReader
 from .request_reader import read_request
 from .request_writer import write_request
-from .unwrap import unwrap
 from .writer import ChatWriter
 
-CLIENT = ClientSide("/v1/chat/completions", read_request, ChatWriter, error_body)
-UPSTREAM = UpstreamSide("/chat/completions", write_request, ChatReader, unwrap, client_headers=CLIENT_HEADERS)
+PROTOCOL = Protocol(
+    "chat",
+    Rules(schemas=openai.SCHEMAS, reads_file=lambda file: file.url is None or file.url.startswith("data:")),
+    ClientSide(
+        path="/v1/chat/completions",
+        routes=(Route("/chat/completions"), *openai.MODEL_ROUTES),
+        read_request=read_request,
+        conversation_keys=("messages",),
+        framing=SSE,
+        writer=ChatWriter,
+        error_body=openai.error_body,
+        describe_model=lambda name: {"id": name, "object": "model", "created": 0, "owned_by": "codexbridge"},
+        list_models=lambda models: {"object": "list", "data": models},
+    ),
+    UpstreamSide(
+        path="/chat/completions",
+        plain={
+            "fields": named(
+                "max_tokens temperature top_p stop seed frequency_penalty presence_penalty parallel_tool_calls"
+            ),
+            "efforts": levels(openai.EFFORTS, lambda level: {"reasoning_effort": level}),
+            "formats": ("json_object", "json_schema"),
+            "think_tags": True,
+        },
+        write_request=write_request,
+        reader=ChatReader,
+        forwarding=Forwarding(unwrap=unwrap, request_headers=openai.CLIENT_HEADERS),
+    ),
+)

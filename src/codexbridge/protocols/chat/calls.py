@@ -4,28 +4,31 @@ Providers omit indexes, share them and move them; they omit, repeat and change i
 it is whole. A mistake here runs a command twice, or with half its arguments.
 """
 
-from ...codec import dumps_text, loads_object
-from ...stream.blocks import CallBlock
-from ...stream.machine import Machine
+from ...stream.blocks import BraceScanner, CallBlock
+from ...stream.transcript import Transcript
+from ...support.codec import Json, dumps_text, loads_object
 from . import wire
 from .state import CarriedState
 
 _NOTHING = wire.Function()
+_MOST_PADDING = 16
 
 
 class CallSorter:
-    __slots__ = ("_in_one_piece", "_machine", "_numbers", "_state", "placeholders")
+    __slots__ = ("_in_one_piece", "_numbers", "_scanners", "_state", "_transcript", "_whole", "placeholders")
 
-    def __init__(self, machine: Machine, state: CarriedState) -> None:
-        self._machine = machine
+    def __init__(self, transcript: Transcript, state: CarriedState) -> None:
+        self._transcript = transcript
         self._state = state
         # A call's number by index, by id, by both, and under None the latest.
         self._numbers: dict[int | str | tuple[int | None, str] | None, int] = {}
         self._in_one_piece: set[int] = set()
+        self._scanners: dict[int, BraceScanner] = {}
+        self._whole: dict[int, Json | None] = {}  # the parsed arguments of each call whose outer brace has closed
         self.placeholders: set[int] = set()  # calls that began with `{}`, which real arguments may replace
 
     def read(self, piece: wire.ToolCall, *, first_in_chunk: bool, whole: bool) -> str | None:
-        machine, numbers = self._machine, self._numbers
+        transcript, numbers = self._transcript, self._numbers
         function = piece.function or _NOTHING
         name, arguments = function.name, function.arguments
         if piece.custom and not name and not arguments:
@@ -39,12 +42,12 @@ class CallSorter:
         if number is not None and arguments[:1] == "{" and self._is_whole(number):
             if self._is_repeat(number, piece, name, arguments):
                 return None
-            number = None if name or piece.id not in (None, "", machine.calls[number].given_id) else number
+            number = None if name or piece.id not in (None, "", transcript.calls[number].given_id) else number
         is_new = number is None
         if number is None:
             if self.placeholders:
                 self.flush(final=False)
-            number = len(machine.calls)
+            number = len(transcript.calls)
         if piece.extra_content:
             self._state.keep_for_call(number, piece.extra_content)
         if is_new:
@@ -58,12 +61,12 @@ class CallSorter:
     def flush(self, *, final: bool) -> None:
         """Take `{}` for the real arguments. Before the end, not for a tool that requires some."""
         for number in sorted(self.placeholders):
-            if final or self._machine.calls[number].name not in self._machine.context.need_arguments:
+            if final or not self._needs_arguments(number):
                 self.placeholders.remove(number)
-                self._machine.call(number, None, None, "{}", name_may_grow=True)
+                self._transcript.call(number, None, None, "{}", name_may_grow=True)
 
     def _add(self, number: int, id: str | None, name: str | None, arguments: str, whole: bool) -> str | None:
-        call = self._machine.calls.get(number)
+        call = self._transcript.calls.get(number)
         if arguments == "{}" and call is None and not whole:
             self.placeholders.add(number)
             arguments = ""
@@ -72,7 +75,7 @@ class CallSorter:
         elif arguments:
             self.placeholders.discard(number)
             self._in_one_piece.discard(number)
-        return self._machine.call(
+        return self._transcript.call(
             number, None if call and call.given_id else id, name, arguments, name_may_grow=not whole
         )
 
@@ -89,23 +92,29 @@ class CallSorter:
             number = numbers.get(index)
         if number is None or (name and not id and number in self.placeholders):
             return None
-        return None if _names_another(self._machine.calls[number], id, name) else number
+        return None if _names_another(self._transcript.calls[number], id, name) else number
+
+    def _needs_arguments(self, number: int) -> bool:
+        schemas = self._transcript.context.schemas
+        return bool(schemas.get(self._transcript.calls[number].name, {}).get("required"))
 
     def _is_whole(self, number: int) -> bool:
-        call = self._machine.calls[number]
-        return call.content[-16:].rstrip().endswith(b"}") and call.has_whole_arguments(
-            self._machine.context.limits.depth
-        )
+        said = self._transcript.calls[number].said
+        scanner = self._scanners.setdefault(number, BraceScanner())
+        if not scanner.has_closed(said) or said[scanner.end : scanner.end + _MOST_PADDING].strip():
+            return False
+        if number not in self._whole:
+            self._whole[number] = loads_object(said, self._transcript.context.limits.depth)
+        return self._whole[number] is not None
 
     def _is_repeat(self, number: int, piece: wire.ToolCall, name: str | None, arguments: str) -> bool:
         """Whether arguments that follow whole ones only say the call again."""
-        call = self._machine.calls[number]
         if name and not piece.id and number in self._in_one_piece:  # so do two like calls, where there are no ids
             return False
-        return loads_object(arguments) in (call.arguments, {})
+        return loads_object(arguments) in (self._whole[number], {})
 
 
 def _names_another(call: CallBlock, id: str | None, name: str | None) -> bool:
     if id and call.given_id and id != call.given_id:
         return True
-    return bool(name) and call.tool is not None and name != call.name
+    return bool(name) and call.is_named and name != call.name

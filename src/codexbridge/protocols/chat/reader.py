@@ -4,45 +4,47 @@ from typing import Any
 
 import msgspec
 
-from ...codec import dumps_text, loads_as, loads_object
 from ...errors import UpstreamError
+from ...request.envelope import REASONING_FIELD
 from ...stream.blocks import Citation
-from ...stream.ending import FINISH_REASONS
-from ...stream.machine import Machine
-from ...stream.roles import Reader
-from ...upstream_errors import read_error, read_error_body
-from . import wire
+from ...stream.ending import reason_for
+from ...stream.reader import Reader, ReportedError
+from ...stream.transcript import Transcript
+from ...support.codec import Json, dumps_text, loads_as, loads_object
+from ...support.upstream_errors import read_error, read_error_body
+from . import reply_wire, wire
 from .calls import CallSorter
-from .state import REASONING_FIELD, CarriedState
-from .think import ThinkSplitter
+from .state import CarriedState
 from .usage import read_usage
 
 # Not strict, so that a count sent as 12.0 or an index as "0" is read for what it means.
-_CHUNK = msgspec.json.Decoder(wire.Chunk, strict=False)
-_NO_GROQ = wire.Groq()
+_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False)
+_NO_GROQ = reply_wire.Groq()
 
 
 class ChatReader(Reader):
     """The ending waits for `[DONE]` or the end of input: usage, text and errors all come after finish reasons."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self._think = ThinkSplitter(machine)
-        self._state = CarriedState(machine)
-        self._calls = CallSorter(machine, self._state)
+    volatile_keys = (b'"created":', b'"obfuscation":', b'data: {"id":')
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._state = CarriedState(transcript)
+        self._calls = CallSorter(transcript, self._state)
         self._finish_reason: str | None = None
         self._stop_sequence: str | None = None
         self._reasoning_from: str | None = None  # the plain field and the details repeat each other, so one is read
         self._aside: list[str] = []
         self._found: object = None
+        self._has_unread_output = False  # such as audio, which only a client of a forwarded reply gets
         self._citations: dict[tuple[str, int, int], Citation] = {}
 
     def read(self, data: bytes, event: bytes) -> str | None:
         if event == b"error":
             if "error" not in (loads_object(data) or ()):  # the client's SDK would not take it for one
                 raise read_error_body(data)
-            self.fail(read_error_body(data))
-        elif len(data) < 16 and data.strip() == b"[DONE]":
+            raise ReportedError(read_error_body(data))
+        if len(data) < 16 and data.strip() == b"[DONE]":
             self._finish()
         elif event != b"ping":
             return self._read_chunk(loads_as(data, _CHUNK), data, False)
@@ -53,46 +55,49 @@ class ChatReader(Reader):
         if not chunk.choices:
             raise read_error_body(body)
         self._read_chunk(chunk, body, True)
-        if self.machine.ending is None:
-            self._finish()
+        self._finish()
+
+    def edited(self, event: Json) -> Json | None:
+        return None
 
     def end(self) -> None:
         if self._finish_reason is not None:
             self._finish()
 
-    def _read_chunk(self, chunk: wire.Chunk, data: bytes, whole: bool) -> str | None:
-        machine = self.machine
-        if machine.first_output_at is None:
-            machine.ensure_started(chunk.model)
+    def _read_chunk(self, chunk: reply_wire.Chunk, data: bytes, whole: bool) -> str | None:
+        transcript = self.transcript
+        if not transcript.has_output:
+            transcript.start(chunk.model)
         plain = not (chunk.usage or chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
         if not plain:
             self._read_envelope(chunk, data)
+            # We ask for usage on our own account. A client that did not may take a chunk with no choices for a fault.
+            self.needs_edit = self.context.adds_usage and not (chunk.choices or chunk.error)
             if chunk.error:
                 self._flush()
-                machine.fail(read_error_body(data))
-                return None
+                raise ReportedError(read_error_body(data))
         found = chunk.search_results or chunk.web_search or chunk.citations
         if found and found != self._found:  # Perplexity repeats them in every chunk
             self._found = found
-            urls = [wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
+            urls = [reply_wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
             self._note_sources(chunk.search_results or chunk.web_search or urls)
         fragment = None
         choices = chunk.choices or ()
         for choice in choices:
             if choice.index:
-                machine.context.log.dropped("output.choices", "choices", "only the first choice is translated")
+                transcript.context.log.dropped("output.choices", "choices", "only the first choice is translated")
             elif choice.error:
                 raise read_error({"error": choice.error})
             else:
                 if choice.delta and not (whole and choice.message):
                     fragment = self._read_delta(choice.delta, whole)
-                elif choice.message and machine.first_output_at is None:  # in a stream, it can also repeat the deltas
+                elif choice.message and not transcript.has_output:  # in a stream, it can also repeat the deltas
                     self._read_delta(choice.message, True)
                 if choice.finish_reason or choice.usage:
                     self._read_finish(choice)
         return fragment if plain and len(choices) == 1 else None
 
-    def _read_envelope(self, chunk: wire.Chunk, data: bytes) -> None:
+    def _read_envelope(self, chunk: reply_wire.Chunk, data: bytes) -> None:
         """Raises the errors that are not under `error`. A Chat client's SDK would not notice those if forwarded."""
         groq = chunk.x_groq or _NO_GROQ
         self._read_usage(chunk.usage or groq.usage)
@@ -101,15 +106,15 @@ class ChatReader(Reader):
         if groq.error or (chunk.base_resp and chunk.base_resp.get("status_code")):
             raise read_error(groq.error or chunk.base_resp)
 
-    def _read_usage(self, given: wire.Usage | None) -> None:
+    def _read_usage(self, given: reply_wire.Usage | None) -> None:
         if (
             given
             and (usage := read_usage(given))
-            and (usage.input_tokens or usage.output_tokens or not self.machine.usage)
+            and (usage.input_tokens or usage.output_tokens or not self.transcript.usage)
         ):
-            self.machine.set_usage(usage)
+            self.transcript.set_usage(usage)
 
-    def _read_finish(self, choice: wire.Choice) -> None:
+    def _read_finish(self, choice: reply_wire.Choice) -> None:
         self._read_usage(choice.usage)
         # Some gateways follow a `length` with a `stop`. The worse news stands.
         if choice.finish_reason not in (None, "", "null") and self._is_clean():
@@ -117,9 +122,9 @@ class ChatReader(Reader):
             self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
 
     def _is_clean(self) -> bool:
-        return FINISH_REASONS.get((self._finish_reason or "stop").lower()) == "stop"
+        return reason_for(self._finish_reason or "stop", self.context) == "stop"
 
-    def _read_delta(self, delta: wire.Delta, whole: bool) -> str | None:
+    def _read_delta(self, delta: reply_wire.Delta, whole: bool) -> str | None:
         """Returns the fragment, if the delta holds that and nothing else."""
         content, calls = delta.content, delta.tool_calls
         fragment = None
@@ -157,8 +162,6 @@ class ChatReader(Reader):
         if content:
             fragment = self._read_text(content) if type(content) is str else self._read_parts(content)
         if calls:
-            if not self._think.done:
-                self._think.flush()
             if self._aside:
                 self._write_aside()
             for piece in calls:
@@ -166,7 +169,7 @@ class ChatReader(Reader):
             has_more = has_more or content or reasoning or len(calls) > 1
         return None if has_more or (reasoning and content) else fragment
 
-    def _read_rare_fields(self, delta: wire.Delta) -> None:
+    def _read_rare_fields(self, delta: reply_wire.Delta) -> None:
         for detail in delta.reasoning_details or ():
             if (text := self._state.keep_detail(detail)) and self._reasoning_from != "field":
                 self._reasoning_from = "details"
@@ -177,21 +180,22 @@ class ChatReader(Reader):
         if delta.annotations:
             self._note_sources(delta.annotations)
         if delta.refusal:
-            self.machine.write("refusal", delta.refusal)
+            self.transcript.write("refusal", delta.refusal)
         for name in ("images", "executed_tools", "audio", "thinking_blocks", "reasoning_text"):
             if (value := getattr(delta, name)) and (type(value) is not dict or any(value.values())):
                 self._report(name)
 
     def _write_reasoning(self, text: str) -> str | None:
         """Reasoning in mid-line waits: it would split the answer, and clients keep only the last piece."""
-        latest = self.machine.latest
-        if self._aside or (latest is not None and latest.kind == "text" and not latest.content.endswith(b"\n")):
+        latest = self.transcript.latest
+        is_text = latest is not None and latest.kind == "text"
+        if self._aside or (latest and is_text and not latest.said.endswith(b"\n") and not latest.said.isspace()):
             self._aside.append(text)
             return None
-        return self.machine.write("reasoning", text)
+        return self.transcript.write("reasoning", text)
 
     def _write_aside(self) -> None:
-        self.machine.write("reasoning", "".join(self._aside))
+        self.transcript.write("reasoning", "".join(self._aside))
         self._aside.clear()
 
     def _read_text(self, text: str) -> str | None:
@@ -199,13 +203,10 @@ class ChatReader(Reader):
             self._calls.flush(final=False)
         if self._state.fields and not self._is_in_text():  # state must not split the answer in two
             self._state.seal()
-        if self._think.done:
-            return self.machine.write("text", text)
-        self._think.feed(text)
-        return None
+        return self.transcript.write("text", text)
 
     def _is_in_text(self) -> bool:
-        return self.machine.latest is not None and self.machine.latest.kind == "text"
+        return self.transcript.latest is not None and self.transcript.latest.kind == "text"
 
     def _read_parts(self, content: Any) -> str | None:
         if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
@@ -222,36 +223,36 @@ class ChatReader(Reader):
         return None
 
     def _report(self, what: str) -> None:
-        self.machine.context.log.dropped("output.unsupported", f"output[{what}]", "it has no counterpart")
+        self._has_unread_output = self.context.forwards
+        self.context.log.dropped("output.unsupported", f"output[{what}]", "it has no counterpart")
 
-    def _note_sources(self, sources: list[wire.Source]) -> None:
+    def _note_sources(self, sources: list[reply_wire.Source]) -> None:
         is_first = not self._citations
         for source in sources:
             source = source.url_citation or source
             if url := source.url or source.link:
                 start, end = source.start_index or 0, source.end_index or 0
                 self._citations.setdefault((url, start, end), Citation(url, source.title or url, start, end))
-        if is_first and self._citations and self.machine.context.request.web_search and not self._is_in_text():
+        if is_first and self._citations and self.context.searches and not self._is_in_text():
             found = {cited.url: {"url": cited.url, "title": cited.title} for cited in self._citations.values()}
-            self.machine.add("search", {"query": "", "sources": list(found.values())})
+            self.transcript.add("search", {"query": "", "sources": list(found.values())})
 
     def _flush(self) -> None:
-        """Give the machine all that has been held back."""
-        self._think.flush()
+        """Give the transcript all that has been held back."""
         self._calls.flush(final=True)
         for citation in self._citations.values():
-            self.machine.cite(citation)
+            self.transcript.cite(citation)
         if self._aside:
             if self._is_clean():
-                self.machine.label_last_text()
+                self.transcript.end_answer()
             self._write_aside()
 
     def _finish(self) -> None:
         self._flush()
-        if self._finish_reason is None and self.machine.first_output_at is None:
+        if self._finish_reason is None and not (self.transcript.has_output or self._has_unread_output):
             raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
-        if self._finish_reason == "tool_calls" and self.machine.first_output_at is None:
+        if self._finish_reason == "tool_calls" and not self.transcript.has_output:
             raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.")
         if self._state.fields:
             self._state.seal(last=self._is_clean())
-        self.machine.finish(self._finish_reason or "stop", self._stop_sequence)
+        self.transcript.finish(self._finish_reason or "stop", self._stop_sequence)

@@ -1,9 +1,9 @@
 """Reads a Chat client's request."""
 
-from ...codec import Json, dumps_text
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
 from ...limits import Limits
+from ...request.context import Target
 from ...request.envelope import is_envelope
 from ...request.model import (
     Call,
@@ -24,8 +24,10 @@ from ...request.model import (
     WebSearch,
 )
 from ...request.options import effort_for
+from ...support.codec import Json, dumps_text
+from ...support.validation import checked
+from ..fields import known_fields, missing, other_fields, report_unknown_fields
 from ..openai import as_data_url, read_choice_mode, read_format
-from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
 from . import wire
 from .state import CALL_EXTRAS
 
@@ -35,7 +37,7 @@ _ROLES = {"system": "system", "developer": "system", "user": "user"}
 _PATHS = {"effort": "reasoning_effort", "format": "response_format"}
 
 
-def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
     given = checked(body, wire.Request)
     if given.n is not None and given.n != 1:
         raise RequestError("only one choice can be translated.", code="unsupported_parameter", path="n")

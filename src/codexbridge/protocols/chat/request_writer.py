@@ -3,9 +3,9 @@
 from itertools import pairwise
 from operator import add
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
-from ...providers.profile import Profile
+from ...profile import Profile
+from ...request.envelope import REASONING_FIELD, THINK_CLOSE, THINK_OPEN
 from ...request.model import (
     Call,
     File,
@@ -22,13 +22,13 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import merge, write_options
+from ...support.codec import Json
+from ..fields import objects_in, without_none
 from ..openai import schema_fields
-from ..protocol import objects_in, without_none
-from .state import CALL_EXTRAS, REASONING_FIELD
-from .think import CLOSE, OPEN
+from .state import CALL_EXTRAS
 
 _OUR_FIELDS = ("role", "content", "tool_calls", REASONING_FIELD, CALL_EXTRAS)
-_SPELLINGS = ("reasoning_content", "reasoning", "content", OPEN)
+_SPELLINGS = ("reasoning_content", "reasoning", "content", THINK_OPEN)
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
@@ -92,18 +92,6 @@ def _add_search(body: Json, tools: list[Json], search: WebSearch, profile: Profi
         body["web_search_options"] = without_none(search_context_size=search.context_size, user_location=location)
 
 
-def _with_user_messages_joined(history: list[Message | Turn]) -> list[Message | Turn]:
-    """Some chat templates refuse two user messages in a row. Notices count, as they go up as user text."""
-    joined = history[:1]
-    for entry in history[1:]:
-        if type(entry) is Message and type(last := joined[-1]) is Message and (last.role == "user" or len(joined) > 1):
-            last.parts += entry.parts
-            last.role = "user"
-        else:
-            joined.append(entry)
-    return joined
-
-
 def _rejoined(parts: list[Part]) -> list[Part]:
     """One `content` reaches the client in pieces where reasoning or a call interrupts it, even in mid-sentence."""
     texts = [part.text for part in parts if type(part) is Text and not part.cache]
@@ -121,8 +109,7 @@ class _MessageWriter:
         self._messages: list[Json] = []
 
     def write(self) -> list[Json]:
-        history = self._request.history
-        for entry in _with_user_messages_joined(history) if self._profile.joins_user_messages else history:
+        for entry in self._request.history:
             if isinstance(entry, Turn):
                 self._add_turn(entry)
             elif entry.role == "user" or (self._messages and self._profile.notice_role == "user"):
@@ -201,7 +188,7 @@ class _MessageWriter:
     def _restore_reasoning(self, message: Json, thoughts: list[Reasoning]) -> None:
         field: str | None = self._profile.reasoning_field
         for state in filter(None, [thought.state for thought in thoughts]):
-            if state.get(REASONING_FIELD) == OPEN or (
+            if state.get(REASONING_FIELD) == THINK_OPEN or (
                 field == "as_received" and state.get(REASONING_FIELD) in _SPELLINGS
             ):
                 field = state[REASONING_FIELD]
@@ -213,10 +200,12 @@ class _MessageWriter:
                 self._log.dropped(
                     "reasoning.text", self._request.path(thoughts[0].at), f"{self._profile.name} takes none back"
                 )
-        elif field in (OPEN, "content"):
+        elif field in (THINK_OPEN, "content"):
             said = message["content"]
-            if text and field == OPEN and isinstance(said, str):
-                message["content"] = f"{OPEN}{text}{CLOSE}\n\n{said}" if said else f"{OPEN}{text}{CLOSE}"
+            if text and field == THINK_OPEN and isinstance(said, str):
+                message["content"] = (
+                    f"{THINK_OPEN}{text}{THINK_CLOSE}\n\n{said}" if said else f"{THINK_OPEN}{text}{THINK_CLOSE}"
+                )
             elif text:
                 rest = said if isinstance(said, list) else [{"type": "text", "text": said}] if said else []
                 message["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *rest]

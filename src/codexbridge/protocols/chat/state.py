@@ -1,19 +1,18 @@
 """Gathers what a provider puts on its message and wants back: signatures, encrypted reasoning and their spelling."""
 
-from ...codec import Json, check_depth
 from ...stream.blocks import Block
-from ...stream.machine import Machine
+from ...stream.transcript import Transcript
+from ...support.codec import Json, check_depth
 
-# The state is the message's own fields, and these two directions for the request writer.
-REASONING_FIELD = "$field"
+# The state is the message's own fields, and two directions for the request writer: this and REASONING_FIELD.
 CALL_EXTRAS = "$calls"
 
 
 class CarriedState:
-    __slots__ = ("_details", "_machine", "echo", "fields", "saw_empty_reasoning")
+    __slots__ = ("_details", "_transcript", "echo", "fields", "saw_empty_reasoning")
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
         self.fields: Json = {}
         self.saw_empty_reasoning = False
         self._details: list[tuple[Json, str, list[str]]] = []  # each entry, the field that grows, and its pieces
@@ -39,15 +38,15 @@ class CarriedState:
     def is_echo(self, details: list[Json], reasoning: str) -> bool:
         """Whether the details only repeat `reasoning`, which is about to be written.
 
-        OpenRouter sends every token twice like that. The entry then takes its text from the machine's block, in one
+        OpenRouter sends every token twice like that. The entry then takes its text from the transcript's block, in one
         piece, so that such frames can take the fast lane.
         """
-        detail, block = details[0], self._machine.latest
+        detail, block = details[0], self._transcript.latest
         if (
             len(details) > 1
             or block is None
             or block.kind != "reasoning"
-            or (block.half and not self.echo)
+            or (block.pending_surrogate and not self.echo)
             or not self._continues(detail)
         ):
             return False
@@ -56,13 +55,13 @@ class CarriedState:
             return False
         if self.echo is None or self.echo[0] is not block:
             self.end_echo()
-            self.echo = block, len(block.content)
+            self.echo = block, len(block.said)
         return True
 
     def end_echo(self) -> None:
         if self.echo is not None:
             block, start = self.echo
-            self._details[-1][2].append(block.content[start:].decode())
+            self._details[-1][2].append(block.said[start:].decode())
             self.echo = None
 
     def _continues(self, detail: Json) -> bool:
@@ -72,9 +71,9 @@ class CarriedState:
         )
 
     def seal(self, *, before_call: bool = False, last: bool = False) -> None:
-        """Hand what has gathered to the machine."""
-        fields, machine = self.fields, self._machine
-        if before_call and self.saw_empty_reasoning and not machine.calls:
+        """Hand what has gathered to the transcript."""
+        fields, transcript = self.fields, self._transcript
+        if before_call and self.saw_empty_reasoning and not transcript.calls:
             fields["reasoning_content"] = ""  # on a turn with calls, DeepSeek wants even an empty one back
         if not fields:
             return
@@ -83,6 +82,6 @@ class CarriedState:
             fields["reasoning_details"] = [
                 entry | {field: "".join(pieces)} if pieces else entry for entry, field, pieces in self._details
             ]
-        check_depth(fields, machine.context.limits.depth)
+        check_depth(fields, transcript.context.limits.depth)
         self.fields, self._details = {}, []
-        machine.seal(fields, last=last)
+        transcript.seal(fields, last=last)

@@ -1,13 +1,13 @@
 """Token counts, in every spelling that Chat providers use."""
 
-from ...codec import Json
 from ...stream.ending import Usage
-from . import wire
+from ...support.codec import Json
+from . import reply_wire
 
-_NO_DETAILS = wire.TokenDetails()
+_NO_DETAILS = reply_wire.TokenDetails()
 
 
-def read_usage(given: wire.Usage) -> Usage | None:
+def read_usage(given: reply_wire.Usage) -> Usage | None:
     used, made = given.prompt_tokens, given.completion_tokens
     if used is None or made is None:
         return None

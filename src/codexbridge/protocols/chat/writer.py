@@ -1,11 +1,11 @@
 """Writes a reply for a Chat client."""
 
-from ...codec import Json, dumps
+from ...request.context import Context
 from ...request.envelope import seal
 from ...stream.blocks import Block, CallBlock, Citation
-from ...stream.context import Context
 from ...stream.ending import Ending
-from ...stream.roles import Writer
+from ...stream.writer import Writer
+from ...support.codec import Json
 from ..openai import DONE, error_body
 from .usage import write_usage
 
@@ -46,7 +46,7 @@ class ChatWriter(Writer):
             self._send({"tool_calls": [{"index": self._calls, **_call(block, "")}]})
             self._calls += 1
         elif block.kind == "text":
-            if block.phase and self._content:  # separate messages would otherwise run together
+            if block.message_phase and self._content:  # separate messages would otherwise run together
                 self._add_content("\n\n")
                 self._send({"content": "\n\n"})
         elif block.kind not in _FIELDS:
@@ -73,7 +73,7 @@ class ChatWriter(Writer):
             detail = {
                 "type": "reasoning.encrypted",
                 "index": len(self._details),
-                "data": seal(self.context.issuer, block.data),
+                "data": seal(self.context.profile.issuer, block.data),
             }
             self._details.append({**detail, "after_text": self._length, "after_calls": self._calls})
 
@@ -84,9 +84,9 @@ class ChatWriter(Writer):
         if closing := self._closing_fields():
             self._send(closing)
         self._send({}, self._finish_reason(ending))
-        if ending.usage and (self.context.request.body.get("stream_options") or {}).get(
-            "include_usage", not self.context.request.body
-        ):
+        settings = self.context.settings
+        # Where the request is unknown, so is whether it asked for usage.
+        if ending.usage and (not settings or (settings.get("stream_options") or {}).get("include_usage")):
             self.events.append({**self._head, "choices": [], "usage": write_usage(ending.usage)})
 
     def body(self, ending: Ending) -> Json:
@@ -109,9 +109,6 @@ class ChatWriter(Writer):
             "choices": [{**choice, "finish_reason": self._finish_reason(ending)}],
             **usage,
         }
-
-    def encode(self, events: list[Json]) -> bytes:
-        return b"data: " + b"\n\ndata: ".join(map(dumps, events)) + b"\n\n"
 
     def trailer(self, ending: Ending) -> bytes:
         return b"" if ending.error else DONE

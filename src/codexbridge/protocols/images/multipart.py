@@ -2,14 +2,14 @@
 
 from base64 import b64encode
 
-from ...codec import Json
 from ...errors import RequestError
 from ...request.model import data_url
+from ...support.codec import Json
 
 _NUMBERS = ("n", "partial_images", "output_compression")
 
 
-def read_form(body: bytes, content_type: str) -> Json:
+def read_form(content_type: str, body: bytes) -> Json:
     from email.parser import BytesHeaderParser  # slow to import, and only uploads need it
 
     parse_headers = BytesHeaderParser().parsebytes
@@ -26,7 +26,10 @@ def read_form(body: bytes, content_type: str) -> Json:
         if name in ("image", "image[]", "mask"):
             media_type = headers.get_content_type() if headers.get_content_maintype() == "image" else "image/png"
             image = {"image_url": data_url(media_type, b64encode(content).decode())}
-            fields.update(mask=image) if name == "mask" else images.append(image)
+            if name == "mask":
+                fields["mask"] = image
+            else:
+                images.append(image)
         else:
             text = content.decode(errors="replace")
             fields[name] = int(text) if name in _NUMBERS and text.isdecimal() and len(text) < 10 else text

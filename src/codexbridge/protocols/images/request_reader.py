@@ -5,12 +5,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
 from ...limits import Limits
+from ...request.context import Target
 from ...request.model import Image, Message, Native, Request, Text, ToolChoice
-from ..protocol import checked, known_fields, other_fields, without_none
+from ...support.codec import Json
+from ...support.validation import checked
+from ..fields import known_fields, other_fields, without_none
 
 
 class _Reference(Struct):
@@ -43,7 +45,7 @@ class _Request(_ToolOptions):
 _FIELDS = known_fields(_Request)
 
 
-def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
     given = checked(body, _Request)
     if not given.prompt.strip():
         raise RequestError("it is blank.", path="prompt")
@@ -54,7 +56,7 @@ def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Req
         Image(_url(each, f"images[{at}]"))
         for at, each in enumerate(references if isinstance(references, list) else [references])
     ]
-    if path.endswith("/edits") and not images:
+    if target.operation == "edit" and not images:
         raise RequestError("an edit needs an image.", path="images")
     tool = without_none(
         type="image_generation", **{name: getattr(given, name) for name in _ToolOptions.__struct_fields__}

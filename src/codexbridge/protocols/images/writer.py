@@ -1,11 +1,11 @@
 """Writes a reply for an Images client."""
 
-from ...codec import Json
+from ...request.context import Context
 from ...request.model import data_url
 from ...stream.blocks import Block
-from ...stream.context import Context
 from ...stream.ending import Ending, Usage
-from ...stream.roles import Writer
+from ...stream.writer import Writer
+from ...support.codec import Json
 from ..openai import error_body
 
 _SETTINGS = {"background": "auto", "output_format": "png", "quality": "auto", "size": "auto"}
@@ -15,10 +15,9 @@ _MEDIA_TYPES = {"jpeg": "image/jpeg", "jpg": "image/jpeg", "webp": "image/webp",
 class ImagesWriter(Writer):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        body = context.request.body
+        body = context.settings
         self._stem = "image_edit" if body.get("images") or body.get("image") else "image_generation"
         self._images: list[Json] = []
-        context.hooks.insert(0, self._require_an_image)
 
     def close(self, block: Block, *, whole: bool = True) -> None:
         if block.kind != "image" or block.data is None:
@@ -43,7 +42,7 @@ class ImagesWriter(Writer):
         ]
         return {"created": int(self.context.began), "data": data, **settings, "usage": _usage(ending.usage or Usage())}
 
-    def _require_an_image(self, ending: Ending) -> Ending:
+    def judge(self, ending: Ending) -> Ending:
         if self._images or ending.error:
             return ending
         said = "".join(block.text for block in ending.blocks if block.kind in ("text", "refusal"))
@@ -55,7 +54,7 @@ class ImagesWriter(Writer):
         self.events.append({**event, **self._picture(image), **settings, **fields})
 
     def _picture(self, image: Json) -> Json:
-        if self.context.request.body.get("response_format") != "url":
+        if self.context.settings.get("response_format") != "url":
             return {"b64_json": image["b64_json"]}
         return {"url": data_url(_MEDIA_TYPES.get(image.get("output_format", ""), "image/png"), image["b64_json"])}
 

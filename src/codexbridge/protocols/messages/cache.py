@@ -1,7 +1,7 @@
 """Cache breakpoints. Anthropic caches only up to a mark, and takes at most four."""
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
+from ...support.codec import Json
 
 _MOST_MARKS = 4
 

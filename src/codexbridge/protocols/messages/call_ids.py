@@ -5,7 +5,8 @@ import re
 from ...request.envelope import ID_MARK
 
 _PREFIX = f"toolu_{ID_MARK}x"
-_is_legal = re.compile(r"[A-Za-z0-9_-]+").fullmatch
+LEGAL_ID = r"[A-Za-z0-9_-]+"
+_is_legal = re.compile(LEGAL_ID).fullmatch
 
 
 def client_id(given: str) -> str:

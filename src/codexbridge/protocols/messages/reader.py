@@ -3,16 +3,16 @@
 import msgspec
 from msgspec import Struct
 
-from ...codec import Json, check_depth, dumps_text, loads_as, loads_object
 from ...stream.blocks import Block, Citation
 from ...stream.ending import Usage
-from ...stream.machine import Machine
-from ...stream.roles import Reader
-from ...upstream_errors import read_error_body
-from . import wire
+from ...stream.reader import Reader, ReportedError
+from ...stream.transcript import Transcript
+from ...support.codec import Json, check_depth, dumps_text, loads_as, loads_object
+from ...support.upstream_errors import read_error_body
+from . import reply_wire, wire
 
-_EVENT = msgspec.json.Decoder(wire.Event, strict=False)
-_REPLY = msgspec.json.Decoder(wire.Reply, strict=False)
+_EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False)
+_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False)
 _CUT_SHORT = ("max_tokens", "refusal", "model_context_window_exceeded")
 
 
@@ -34,10 +34,11 @@ class MessagesReader(Reader):
     What must return unchanged is sealed as it came: thinking, and the server's tool calls with their results.
     """
 
+    model_holders = ("message",)
     omitted_frame = b'event: message_stop\ndata: {"type":"message_stop"}\n\n'
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
         self._entries: dict[int | None, _Entry] = {}
         self._started = 0
         self._counted: tuple[Block | None, int, int] = None, 0, 0
@@ -58,17 +59,16 @@ class MessagesReader(Reader):
             self._start(given.index, given.content_block)
         elif name == "content_block_stop":
             self._stop(given.index)
-        elif name == "message_start" and isinstance(given.message, wire.Reply):
+        elif name == "message_start" and isinstance(given.message, reply_wire.Reply):
             self._read_message(given.message)
         elif name == "message_delta":
-            self._read_totals(given.delta or wire.Delta(), given.usage)
+            self._read_totals(given.delta or reply_wire.Delta(), given.usage)
         elif given.type == "message_stop":
             self._finish()
         elif event == b"error" and given.type == "error":
-            self.fail(read_error_body(data))
-        elif (
-            "error" in (name, event.decode()) or given.error or isinstance(given.message, str)
-        ):  # not in the form that SDKs notice
+            raise ReportedError(read_error_body(data))
+        elif "error" in (name, event.decode()) or given.error or isinstance(given.message, str):
+            # It is not in the form that SDKs notice.
             raise read_error_body(data)
         return None
 
@@ -83,8 +83,8 @@ class MessagesReader(Reader):
         if self._stop_reason is not None:
             self._finish()
 
-    def _read_message(self, reply: wire.Reply) -> None:
-        self.machine.ensure_started(reply.model)
+    def _read_message(self, reply: reply_wire.Reply) -> None:
+        self.transcript.start(reply.model)
         blocks = reply.content or []
         for block in blocks:
             self._start(None, block)
@@ -94,11 +94,11 @@ class MessagesReader(Reader):
             self._stop(None)
         self._read_totals(reply, reply.usage)
 
-    def _read_totals(self, stop: wire.Reply | wire.Delta, usage: wire.Usage | None) -> None:
+    def _read_totals(self, stop: reply_wire.Reply | reply_wire.Delta, usage: reply_wire.Usage | None) -> None:
         self._stop_reason = stop.stop_reason or self._stop_reason
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
         if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
-            self.machine.write("refusal", why)
+            self.transcript.write("refusal", why)
         if usage is None:
             return
         # A later count replaces an earlier one, and some servers send only those that changed.
@@ -106,41 +106,41 @@ class MessagesReader(Reader):
         cached, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
         thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
         used = counts.get("input_tokens", 0) + cached + written
-        self.machine.ensure_started()
-        self.machine.set_usage(Usage(used, counts.get("output_tokens", 0), cached, written, thinking))
+        self.transcript.start()
+        self.transcript.set_usage(Usage(used, counts.get("output_tokens", 0), cached, written, thinking))
 
     def _start(self, index: int | None, raw: Json) -> _Entry:
-        machine, block = self.machine, msgspec.convert(raw, wire.Block)
-        machine.ensure_started()
+        transcript, block = self.transcript, msgspec.convert(raw, wire.Block)
+        transcript.start()
         self._started += 1
         self._entries[index] = entry = _Entry(self._started, block, raw)
         if self._server_blocks and block.type in ("text", "thinking", "redacted_thinking", "tool_use"):
             self._seal_server_blocks()
         if block.type == "text":
-            if (latest := machine.latest) is not None and latest.kind == "text":
-                entry.text_before, entry.bytes_before = latest, len(latest.content)
+            if (latest := transcript.latest) is not None and latest.kind == "text":
+                entry.text_before, entry.bytes_before = latest, len(latest.said)
             if isinstance(block.citations, list):
                 entry.citations += block.citations
             if block.text:
-                machine.write("text", block.text)
+                transcript.write("text", block.text)
         elif block.type == "thinking" and block.thinking:
-            machine.write("reasoning", block.thinking, entry.key)
+            transcript.write("reasoning", block.thinking, entry.key)
         elif block.type == "tool_use":
-            machine.call(entry.key, block.id, block.name, None)
+            transcript.call(entry.key, block.id, block.name, None)
         return entry
 
-    def _read_delta(self, index: int | None, delta: wire.Delta) -> str | None:
+    def _read_delta(self, index: int | None, delta: reply_wire.Delta) -> str | None:
         entry = self._entries.get(index)
         if entry is None:
             if delta.partial_json:
                 raise ValueError("arguments came for a block that is not open")
             entry = self._start(index, {"type": "text" if delta.text else "thinking"})
         if delta.text:
-            return self.machine.write("text", delta.text)
+            return self.transcript.write("text", delta.text)
         if delta.partial_json and entry.start.type == "tool_use":
-            return self.machine.call(entry.key, None, None, delta.partial_json)
+            return self.transcript.call(entry.key, None, None, delta.partial_json)
         if delta.thinking:
-            return self.machine.write("reasoning", delta.thinking, entry.key)
+            return self.transcript.write("reasoning", delta.thinking, entry.key)
         if delta.encrypted_content:
             entry.raw["encrypted_content"] = delta.encrypted_content
         if delta.citation:
@@ -150,7 +150,7 @@ class MessagesReader(Reader):
         return None
 
     def _stop(self, index: int | None) -> None:
-        entry, machine = self._entries.pop(index, None), self.machine
+        entry, transcript = self._entries.pop(index, None), self.transcript
         if entry is None:
             return
         block, streamed = entry.start, "".join(entry.pieces)
@@ -158,64 +158,64 @@ class MessagesReader(Reader):
             if entry.citations:
                 self._cite(entry)
         elif block.type == "tool_use":
-            call = machine.calls[entry.key]
-            if block.input and not call.content:
-                machine.call(entry.key, None, None, dumps_text(block.input))
-            machine.end_block(call)
+            call = transcript.calls[entry.key]
+            if block.input and not call.said:
+                transcript.call(entry.key, None, None, dumps_text(block.input))
+            transcript.end_block(call)
         elif block.type == "thinking":
-            latest = machine.latest
-            thought = latest.text if latest is not None and latest.key == entry.key else ""
+            latest = transcript.latest
+            thought = latest.said.decode() if latest is not None and latest.key == entry.key else ""
             if signature := streamed or block.signature:
-                machine.seal({"blocks": [{"type": "thinking", "thinking": thought, "signature": signature}]}, entry.key)
+                transcript.seal(
+                    {"blocks": [{"type": "thinking", "thinking": thought, "signature": signature}]}, entry.key
+                )
         elif block.type == "redacted_thinking":
-            machine.seal({"blocks": [{"type": block.type, "data": block.data}]}, entry.key)
+            transcript.seal({"blocks": [{"type": block.type, "data": block.data}]}, entry.key)
         else:
             self._keep_server_block(block, entry.raw, streamed)
 
     def _cite(self, entry: _Entry) -> None:
-        latest = self.machine.latest
+        latest = self.transcript.latest
         start = self._characters(latest, entry.bytes_before) if latest and latest is entry.text_before else 0
-        end = self._characters(latest, len(latest.content)) if latest else 0
+        end = self._characters(latest, len(latest.said)) if latest else 0
         for citation in entry.citations:
             if isinstance(url := citation.get("url"), str):
-                self.machine.cite(Citation(url, str(citation.get("title") or url), start, end))
+                self.transcript.cite(Citation(url, str(citation.get("title") or url), start, end))
             else:
-                self.machine.context.log.dropped(
-                    "output.citation", f"output[{citation.get('type')}]", "it cites no web page"
-                )
+                self.context.log.dropped("output.citation", f"output[{citation.get('type')}]", "it cites no web page")
 
     def _characters(self, block: Block, size: int) -> int:
         """How many characters the block's first `size` bytes are. It counts on from the last time it was asked."""
         counted, bytes_known, characters = self._counted
         if counted is not block or size < bytes_known:
             bytes_known = characters = 0
-        characters += len(block.content[bytes_known:size].decode())
+        characters += len(block.said[bytes_known:size].decode())
         self._counted = block, size, characters
         return characters
 
     def _keep_server_block(self, block: wire.Block, raw: Json, streamed: str) -> None:
         if streamed:
             raw |= {"content": streamed} if block.type == "compaction" else {"input": loads_object(streamed) or {}}
-        check_depth(raw, self.machine.context.limits.depth)
+        check_depth(raw, self.context.limits.depth)
         self._server_blocks.append(raw)
         if block.type == "server_tool_use":
             self._queries[block.id] = str((raw.get("input") or {}).get("query", ""))
         elif block.type == "web_search_tool_result":
             results = block.content if isinstance(block.content, list) else []
             sources = [{"url": found.url, "title": found.title or found.url} for found in results if found.url]
-            self.machine.add("search", {"query": self._queries.get(block.tool_use_id, ""), "sources": sources})
+            self.transcript.add("search", {"query": self._queries.get(block.tool_use_id, ""), "sources": sources})
 
     def _seal_server_blocks(self) -> None:
         blocks, self._server_blocks = self._server_blocks, []
-        self.machine.seal({"blocks": blocks})
+        self.transcript.seal({"blocks": blocks})
 
     def _finish(self) -> None:
-        self.machine.ensure_started()
+        self.transcript.start()
         if self._stop_reason not in _CUT_SHORT:
             for index in list(self._entries):
                 self._stop(index)
         if self._server_blocks:
             self._seal_server_blocks()
-        self.machine.finish(
-            self._stop_reason or ("end_turn" if self.machine.first_output_at is not None else None), self._stop_sequence
+        self.transcript.finish(
+            self._stop_reason or ("end_turn" if self.transcript.has_output else None), self._stop_sequence
         )

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from ...codec import Json, dumps_text
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
 from ...limits import Limits
 from ...request.compaction import introduce_summary
+from ...request.context import Target
 from ...request.envelope import is_our_id
 from ...request.model import (
     Call,
@@ -28,7 +28,9 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import effort_for
-from ..protocol import checked, known_fields, missing, other_fields, place_in, report_unknown_fields
+from ...support.codec import Json, dumps_text
+from ...support.validation import checked
+from ..fields import known_fields, missing, other_fields, place_in, report_unknown_fields
 from . import wire
 from .call_ids import provider_id
 
@@ -45,7 +47,7 @@ _MODES: dict[str, Literal["auto", "none", "required", "named"]] = {
 _PATHS = {"effort": "thinking", "format": "output_config.format", "stop": "stop_sequences", "user": "metadata.user_id"}
 
 
-def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
     given = checked(body, wire.Request)
     if given.container:
         raise RequestError("it needs state that only Anthropic holds.", code="unsupported_parameter", path="container")

@@ -3,14 +3,14 @@
 from itertools import pairwise
 from typing import Any
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
-from ...providers.profile import Profile
+from ...profile import Profile
 from ...request.media import inline_text, media_type
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
 from ...request.options import merge, write_options
 from ...request.schemas import without_root_union
-from ..protocol import objects_in, without_none
+from ...support.codec import Json
+from ..fields import objects_in, without_none
 from .cache import place_cache_marks
 
 _GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches

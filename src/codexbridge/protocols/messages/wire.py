@@ -1,8 +1,9 @@
-"""What we read of the Messages API. One struct serves all types of a block, a tool or an event."""
+"""What we read of a request, and of the parts that replies share, in the Messages API.
 
-from typing import Any
+One struct serves all types of a block, a tool or an event.
+"""
 
-from ...codec import Json, Record
+from ...support.codec import Json, Record
 
 
 class Source(Record):
@@ -92,47 +93,3 @@ class Request(Record):
     metadata: Metadata | None = None
     service_tier: str | None = None
     container: str | Json | None = None
-
-
-class OutputDetails(Record):
-    thinking_tokens: int | None = None
-
-
-class Usage(Record, omit_defaults=True):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    output_tokens_details: OutputDetails | None = None
-
-
-class Reply(Record):
-    model: str | None = None
-    content: list[Json] | None = None
-    stop_reason: str | None = None
-    stop_sequence: str | None = None
-    stop_details: Json | None = None
-    usage: Usage | None = None
-
-
-class Delta(Record):
-    text: str | None = None
-    partial_json: str | None = None
-    thinking: str | None = None
-    signature: str | None = None
-    citation: Json | None = None
-    content: str | None = None  # these two of a compaction
-    encrypted_content: str | None = None
-    stop_reason: str | None = None
-    stop_sequence: str | None = None
-    stop_details: Json | None = None
-
-
-class Event(Record):
-    type: str | None = None
-    index: int | None = None
-    delta: Delta | None = None
-    content_block: Json | None = None
-    message: Reply | str | None = None
-    usage: Usage | None = None
-    error: Any = None

@@ -1,12 +1,12 @@
 """Writes a reply, or an error, for a Messages client."""
 
-from ...codec import Json, dumps_text
 from ...errors import RequestError, UpstreamError
+from ...request.context import Context
 from ...request.envelope import seal
 from ...stream.blocks import Block, CallBlock, Citation
-from ...stream.context import Context
 from ...stream.ending import Ending, Usage
-from ...stream.roles import Writer
+from ...stream.writer import Writer
+from ...support.codec import Json, dumps_text
 from .call_ids import client_id
 
 _STOP_REASONS = {"tool_calls": "tool_use", "pause": "pause_turn", "length": "max_tokens", "content_filter": "refusal"}
@@ -54,7 +54,7 @@ class MessagesWriter(Writer):
         self.events.append({"type": "ping"})
 
     def early_keepalive(self) -> bytes:
-        return self.encode([{"type": "ping"}])
+        return self.context.framing.encode([{"type": "ping"}])
 
     def open(self, block: Block) -> None:
         if type(block) is CallBlock:
@@ -66,20 +66,18 @@ class MessagesWriter(Writer):
 
     def fragment(self, block: Block, text: str) -> None:
         kind, field = _DELTAS[block.kind]
-        self.events.append(
-            {"type": "content_block_delta", "index": len(self._content), "delta": {"type": kind, field: text}}
-        )
+        self._delta({"type": kind, field: text})
 
     def cite(self, block: Block, citation: Citation) -> None:
         cited = {"type": "web_search_result_location", "url": citation.url, "title": citation.title}
-        self._citations.append({**cited, "cited_text": "", "encrypted_index": seal(self.context.issuer, None)})
+        self._citations.append({**cited, "cited_text": "", "encrypted_index": seal(self.context.profile.issuer, None)})
         self._delta({"type": "citations_delta", "citation": self._citations[-1]})
 
     def close(self, block: Block, *, whole: bool = True) -> None:
         if type(block) is CallBlock:
             self._stop(_tool_use(block, block.arguments or {}))
         elif block.kind == "reasoning":
-            signature = seal(self.context.issuer, block.data)
+            signature = seal(self.context.profile.issuer, block.data)
             self._delta({"type": "signature_delta", "signature": signature})
             self._stop({"type": "thinking", "thinking": block.text, "signature": signature})
         elif block.kind in _DELTAS:

@@ -1,12 +1,63 @@
 """OpenAI Responses."""
 
-from ..openai import CLIENT_HEADERS, error_body
-from ..protocol import ClientSide, UpstreamSide
+from ...framing.sse import NAMED_SSE
+from ...profile import levels, named
+from ...request.rules import Rules
+from .. import openai
+from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
 from .compaction import writer_for
+from .forward import accepts, fit, unwrap
 from .reader import ResponsesReader
 from .request_reader import read_request
 from .request_writer import write_request
-from .unwrap import unwrap
+from .stored import with_history
 
-CLIENT = ClientSide("/v1/responses", read_request, writer_for, error_body)
-UPSTREAM = UpstreamSide("/responses", write_request, ResponsesReader, unwrap, client_headers=CLIENT_HEADERS)
+PROTOCOL = Protocol(
+    "responses",
+    Rules(
+        schemas=openai.SCHEMAS,
+        reads_file=lambda file: True,
+        has_text_files=True,
+        has_prefill=False,
+        searches_offline=True,
+        draws=True,
+    ),
+    ClientSide(
+        path="/v1/responses",
+        routes=(
+            Route("/responses"),
+            Route("/responses/compact", "compact"),
+            Route("/responses/(?P<resource>[^/]+)", "get_turn", "GET"),
+            Route("/responses/(?P<resource>[^/]+)", "delete_turn", "DELETE"),
+            Route("/models", "catalogue", "GET", parameter="client_version"),  # Codex asks in this way
+        ),
+        read_request=read_request,
+        conversation_keys=("input",),
+        framing=NAMED_SSE,
+        writer=writer_for,
+        error_body=openai.error_body,
+        # Codex compacts after an overflow only if that comes as response.failed.
+        fails_in_stream=lambda error: error.code == "context_length_exceeded",
+        with_history=with_history,
+    ),
+    UpstreamSide(
+        path="/responses",
+        plain={
+            "fields": named(
+                "temperature top_p parallel_tool_calls store metadata user safety_identifier prompt_cache_key "
+                "prompt_cache_retention service_tier truncation",
+                max_tokens="max_output_tokens",
+                verbosity="text.verbosity",
+                reasoning_summary="reasoning.summary",
+            ),
+            "efforts": levels(openai.EFFORTS, lambda level: {"reasoning": {"effort": level}}),
+            "formats": ("json_object", "json_schema"),
+            "call_id_pattern": ".{1,64}",
+            "notice_role": "developer",
+            "stateful": True,
+        },
+        write_request=write_request,
+        reader=ResponsesReader,
+        forwarding=Forwarding(unwrap=unwrap, accepts=accepts, fit=fit, request_headers=openai.CLIENT_HEADERS),
+    ),
+)

@@ -1,8 +1,8 @@
 """The ChatGPT Codex backend speaks a narrow dialect of Responses. All of this is observed, not documented."""
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
-from ..protocol import objects_in
+from ...support.codec import Json
+from ..fields import objects_in
 
 _FIELDS = frozenset(
     """model instructions input tools tool_choice parallel_tool_calls reasoning service_tier store stream include

@@ -3,9 +3,9 @@
 import msgspec
 from msgspec import Struct
 
-from ...codec import Json, dumps_text
 from ...request.model import ToolKind
 from ...stream.blocks import CallBlock
+from ...support.codec import Json, dumps_text
 from . import wire
 
 CALL_KINDS: dict[str, ToolKind] = {

@@ -1,16 +1,16 @@
 """Writes a summary as the one compaction item that the client asked for."""
 
-from ...codec import Json
 from ...request.compaction import seal_summary
+from ...request.context import Context
 from ...stream.blocks import Block, Citation
-from ...stream.context import Context
 from ...stream.ending import Ending, Usage
+from ...support.codec import Json
 from .snapshot import write_usage
 from .writer import ResponsesWriter
 
 
 def writer_for(context: Context) -> ResponsesWriter:
-    return CompactionWriter(context) if context.request.compact else ResponsesWriter(context)
+    return CompactionWriter(context) if context.compact else ResponsesWriter(context)
 
 
 class CompactionWriter(ResponsesWriter):
@@ -24,13 +24,19 @@ class CompactionWriter(ResponsesWriter):
 
     def close(self, block: Block, *, whole: bool = True) -> None: ...
 
+    def judge(self, ending: Ending) -> Ending:
+        """The summary replaces the conversation, so a cut or empty one must not pass."""
+        if ending.error is None and (ending.reason != "stop" or ending.refused or not ending.answer.strip()):
+            return ending.fail("The model did not write a whole summary.", code="compaction_failed")
+        return ending
+
     def body(self, ending: Ending) -> Json:
         if ending.error is None and not self.output:
             self._finish(
                 self._announce("cmp", {"type": "compaction", "encrypted_content": seal_summary(ending.answer)})
             )
         response = super().body(ending)
-        if self.context.request.compact == "item" or self.context.request.streaming:
+        if self.context.compact == "item" or self.context.streaming:
             return response
         fields = {name: response[name] for name in ("id", "created_at", "output")}
         return {**fields, "object": "response.compaction", "usage": write_usage(ending.usage or Usage())}

@@ -5,20 +5,20 @@ from collections.abc import Hashable
 import msgspec
 from msgspec import Struct
 
-from ...codec import Json, check_depth, loads_as, loads_object
 from ...errors import UpstreamError
 from ...stream.blocks import Block, Citation, Kind
 from ...stream.ending import Usage
-from ...stream.machine import Machine
-from ...stream.roles import Reader
-from ...upstream_errors import read_error, read_error_body
-from . import wire
+from ...stream.reader import Reader, ReportedError
+from ...stream.transcript import Transcript
+from ...support.codec import Json, check_depth, loads_as, loads_object
+from ...support.upstream_errors import read_error, read_error_body
+from . import reply_wire, wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
 
-_EVENT = msgspec.json.Decoder(wire.Event, strict=False)
-_RESPONSE = msgspec.json.Decoder(wire.Response, strict=False)
+_EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False)
+_RESPONSE = msgspec.json.Decoder(reply_wire.Response, strict=False)
 _OBJECT = msgspec.json.Decoder(Json)
-_NO_DETAILS = wire.TokenDetails()
+_NO_DETAILS = reply_wire.TokenDetails()
 _PROSE_EVENTS: dict[str, Kind] = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "refusal",
@@ -44,25 +44,30 @@ class _Entry(Struct):
 class ResponsesReader(Reader):
     """Deltas are passed on as they come. An item's `done` event supplies only what they left out."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    volatile_keys = (b'"sequence_number":', b'"obfuscation":')
+    model_holders = ("response",)
+    ends_with_body = True
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
         self._entries: list[_Entry] = []
         self._entry_of: dict[Hashable, _Entry] = {}
         self._final = b""
+        self._error: UpstreamError | None = None  # one that the upstream has sent ahead of its ending
 
     def read(self, data: bytes, event: bytes) -> str | None:
         if data == b"[DONE]":
-            if self.error is None:
+            if self._error is None:
                 raise UpstreamError("The upstream's reply broke off before its end.", code="stream_interrupted")
-            raise self.error
+            raise self._error
         given = loads_as(data, _EVENT)
-        name, machine = given.type or ("error" if event == b"error" else ""), self.machine
-        if machine.first_output_at is None and name != "error":
-            machine.ensure_started(given.response.model if given.response else None)
+        name, transcript = given.type or ("error" if event == b"error" else ""), self.transcript
+        if not transcript.has_output and name != "error":
+            transcript.start(given.response.model if given.response else None)
         if kind := _PROSE_EVENTS.get(name):
             return self._read_prose(given, name, kind)
         if name == "response.function_call_arguments.delta":
-            return machine.call(self._entry(given).key, given.call_id, None, _text(given.delta))
+            return transcript.call(self._entry(given).key, given.call_id, None, _text(given.delta))
         if name == "response.output_item.added":
             self._read_added(given)
         elif name == "response.output_item.done" and given.item is not None:
@@ -76,23 +81,30 @@ class ResponsesReader(Reader):
             self._add_image(loads_as(data, _OBJECT), "partial_image_b64")
         elif name in _TERMINALS:
             self._final = data
-            self._read_ending(given.response or wire.Response(), name.removeprefix("response."))
+            # The ChatGPT backend leaves the final output empty, and SDKs read only that.
+            self.needs_edit = self.context.profile.codex_backend and not (given.response and given.response.output)
+            self._read_ending(given.response or reply_wire.Response(), name.removeprefix("response."))
         elif name == "error" or given.error:
-            self.error = read_error_body(data)  # response.failed should follow, with the usage
+            self._error, self.is_failing = read_error_body(data), True  # response.failed should follow, with the usage
         elif not name and given.message:
             raise read_error_body(data)
         return None
 
     def read_whole(self, body: bytes) -> None:
         response = loads_as(body, _RESPONSE)
+        if self.context.forwards and self.context.settings.get("background"):  # its turn has yet to be made
+            response = reply_wire.Response(response.model, output=[])
         if response.output is None:
             raise read_error_body(body)
-        self.machine.ensure_started(response.model)
+        self.transcript.start(response.model)
         self._read_ending(response, response.status or "completed")
 
     def end(self) -> None:
-        if self.error is not None:
-            raise self.error
+        if self._error is not None:
+            raise self._error
+
+    def edited(self, event: Json) -> Json:
+        return event | {"response": self.whole_body()}
 
     def whole_body(self) -> Json:
         response: Json = loads_as(self._final, _OBJECT).get("response") or {}
@@ -100,7 +112,7 @@ class ResponsesReader(Reader):
             response["output"] = [entry.done for entry in self._entries if entry.done]
         return response
 
-    def _entry(self, event: wire.Event) -> _Entry:
+    def _entry(self, event: reply_wire.Event) -> _Entry:
         """By output index where there is one, as Copilot changes ids from event to event."""
         if entry := self._entry_of.get(event.output_index):
             return entry
@@ -121,7 +133,7 @@ class ResponsesReader(Reader):
         self._entry_of |= dict.fromkeys(names if event.output_index is None else [*names, event.output_index], entry)
         return entry
 
-    def _read_prose(self, event: wire.Event, name: str, kind: Kind) -> str | None:
+    def _read_prose(self, event: reply_wire.Event, name: str, kind: Kind) -> str | None:
         entry = self._entry(event)
         if not (text := _text(event.delta)):
             return None
@@ -134,54 +146,52 @@ class ResponsesReader(Reader):
         return self._write(entry, kind, text)
 
     def _write(self, entry: _Entry, kind: Kind, text: str) -> str | None:
-        machine = self.machine
-        fragment = machine.write(kind, text, entry.key, _phase(entry.item) if entry.item else None)
-        if machine.latest is not None and not (entry.blocks and entry.blocks[-1] is machine.latest):
-            entry.blocks.append(machine.latest)
+        transcript = self.transcript
+        fragment = transcript.write(kind, text, entry.key, _phase(entry.item) if entry.item else None)
+        if transcript.latest is not None and not (entry.blocks and entry.blocks[-1] is transcript.latest):
+            entry.blocks.append(transcript.latest)
         return fragment
 
-    def _read_added(self, event: wire.Event) -> None:
+    def _read_added(self, event: reply_wire.Event) -> None:
         # Some servers number every item 0.
         if (known := self._entry_of.get(event.output_index)) and known.done:
             del self._entry_of[event.output_index]
         entry = self._entry(event)
         entry.item = item = msgspec.convert(event.item, wire.Item)
         if item.type == "function_call":
-            self.machine.call(entry.key, item.call_id, self._name(item), None)
+            self.transcript.call(entry.key, item.call_id, self._name(item), None)
 
     def _read_done(self, entry: _Entry, raw: Json) -> None:
         if entry.done:
             return
-        machine = self.machine
+        transcript = self.transcript
         entry.item = item = msgspec.convert(raw, wire.Item)
         entry.done = raw
         if item.type == "message":
             self._read_message(entry, item)
             return
-        check_depth(raw, machine.context.limits.depth)
+        check_depth(raw, transcript.context.limits.depth)
         if item.type == "reasoning":
             self._read_reasoning(entry, item, raw)
-        elif entry.key in machine.calls or self._is_for_client(item):
+        elif entry.key in transcript.calls or self._is_for_client(item):
             self._complete_call(entry, item.call_id, self._name(item), arguments_of(item, CALL_KINDS[item.type or ""]))
             if item.status != "incomplete":
-                machine.end_block(machine.calls[entry.key])
+                transcript.end_block(transcript.calls[entry.key])
         elif item.type == "web_search_call" and isinstance(item.action, dict) and item.action.get("type") == "search":
             queries = [item.action.get("query"), *msgspec.convert(item.action.get("queries") or [], list[str]), ""]
             sources = msgspec.convert(item.action.get("sources") or [], list[wire.Annotation])
             found = [{"url": source.url, "title": source.title or source.url} for source in sources if source.url]
-            machine.add(
+            transcript.add(
                 "search", {"query": next(str(query) for query in queries if query is not None), "sources": found}
             )
-        elif (
-            item.type == "image_generation_call" and raw.get("result") and machine.context.request.protocol == "images"
-        ):
+        elif item.type == "image_generation_call" and raw.get("result") and self.context.draws:
             self._add_image(raw, "result")
         else:
-            machine.add("native", raw)
+            transcript.add("native", raw)
 
     def _is_for_client(self, item: wire.Item) -> bool:
-        context = self.machine.context
-        if context.tools is None and context.request.protocol == "responses":
+        context = self.context
+        if context.tools is None and context.client == context.profile.protocol:
             # The client's own request went up, so a call that we would have to respell stays as it is.
             return (item.type == "function_call" and not item.namespace) or (
                 item.type in CALL_KINDS and item.status == "incomplete"
@@ -200,12 +210,12 @@ class ResponsesReader(Reader):
         return f"{item.namespace}__{name}" if name and item.namespace not in (None, "", "functions") else name
 
     def _complete_call(self, entry: _Entry, call_id: str | None, name: str | None, arguments: str) -> None:
-        call = self.machine.calls.get(entry.key)
-        sent = call.text if call else ""
+        call = self.transcript.calls.get(entry.key)
+        sent = call.said.decode() if call else ""
         unsent = arguments[len(sent) :] if arguments.startswith(sent) else None
         if unsent is None and arguments and loads_object(arguments) != loads_object(sent):
             raise UpstreamError("The upstream's final arguments for a call contradict those that it streamed.")
-        self.machine.call(entry.key, None if call and call.given_id else call_id, name, unsent)
+        self.transcript.call(entry.key, None if call and call.given_id else call_id, name, unsent)
 
     def _read_message(self, entry: _Entry, item: wire.Item) -> None:
         parts = [wire.Part(text=item.content)] if isinstance(item.content, str) else item.content or []
@@ -217,8 +227,8 @@ class ResponsesReader(Reader):
             offset += len(part.text or "")
         self._write_unsent(entry, "refusal", "".join([part.refusal or "" for part in parts]))
         if entry.blocks and (phase := _phase(item)) and item.status != "incomplete":
-            entry.blocks[-1].phase = phase
-            self.machine.end_block(entry.blocks[-1])
+            entry.blocks[-1].message_phase = phase
+            self.transcript.end_block(entry.blocks[-1])
 
     def _read_reasoning(self, entry: _Entry, item: wire.Item, raw: Json) -> None:
         content = item.content if isinstance(item.content, list) else []
@@ -228,36 +238,40 @@ class ResponsesReader(Reader):
             )
         if item.encrypted_content:
             # With no id, the API does not demand the item that followed it, nor look it up in its store.
-            self.machine.seal(
+            self.transcript.seal(
                 {"summary": raw.get("summary") or [], "encrypted_content": item.encrypted_content}, entry.key
             )
         elif content:
-            self.machine.seal(
+            self.transcript.seal(
                 {"id": item.id, "summary": raw.get("summary") or [], "content": raw["content"]}, entry.key
             )
 
     def _write_unsent(self, entry: _Entry, kind: Kind, whole: str) -> None:
-        sent = "".join([block.text + block.half for block in entry.blocks if block.kind == kind]) if whole else ""
+        sent = (
+            "".join([block.said.decode() + block.pending_surrogate for block in entry.blocks if block.kind == kind])
+            if whole
+            else ""
+        )
         if len(whole) > len(sent) and whole.startswith(sent):
             self._write(entry, kind, whole[len(sent) :])
 
     def _cite(self, annotation: wire.Annotation, offset: int) -> None:
         if annotation.url:
             start, end = offset + (annotation.start_index or 0), offset + (annotation.end_index or 0)
-            self.machine.cite(Citation(annotation.url, annotation.title or annotation.url, start, end))
+            self.transcript.cite(Citation(annotation.url, annotation.title or annotation.url, start, end))
         else:
-            self.machine.context.log.dropped("output.citation", f"output[{annotation.type}]", "it cites no web page")
+            self.context.log.dropped("output.citation", f"output[{annotation.type}]", "it cites no web page")
 
     def _add_image(self, raw: Json, field: str) -> None:
-        if self.machine.context.request.protocol == "images":
-            image = msgspec.convert({**raw, "b64_json": raw.get(field)}, wire.Image)
-            self.machine.add("image", msgspec.to_builtins(image))
+        if self.context.draws:
+            image = msgspec.convert({**raw, "b64_json": raw.get(field)}, reply_wire.Image)
+            self.transcript.add("image", msgspec.to_builtins(image))
 
-    def _read_ending(self, response: wire.Response, status: str) -> None:
-        machine = self.machine
+    def _read_ending(self, response: reply_wire.Response, status: str) -> None:
+        transcript = self.transcript
         given = response.usage
-        if machine.context.request.protocol == "images" and (drawn := (response.tool_usage or {}).get("image_gen")):
-            given = msgspec.convert(drawn, wire.Usage)
+        if self.context.draws and (drawn := (response.tool_usage or {}).get("image_gen")):
+            given = msgspec.convert(drawn, reply_wire.Usage)
         if given:
             cache, made = given.input_tokens_details or _NO_DETAILS, given.output_tokens_details or _NO_DETAILS
             counts = (
@@ -268,22 +282,21 @@ class ResponsesReader(Reader):
                 made.reasoning_tokens,
                 cache.image_tokens,
             )
-            machine.set_usage(Usage(*[count or 0 for count in counts]))
+            transcript.set_usage(Usage(*[count or 0 for count in counts]))
         status = (
             response.status
             if status in ("completed", "done") and response.status in ("incomplete", "failed", "cancelled")
             else status
         )
-        if response.error or self.error or status not in ("completed", "done", "incomplete"):
+        if response.error or self._error or status not in ("completed", "done", "incomplete"):
             told = read_error({"error": response.error}) if response.error else None
-            machine.fail(self.error or told or UpstreamError(f"The upstream's response ended as {status}."))
-            return
+            raise ReportedError(self._error or told or UpstreamError(f"The upstream's response ended as {status}."))
         self._read_unfinished(response.output or [])
         if status == "incomplete":
             filtered = response.incomplete_details and response.incomplete_details.reason == "content_filter"
-            machine.finish("content_filter" if filtered else "length")
+            transcript.finish("content_filter" if filtered else "length")
         else:
-            machine.finish("pause" if response.end_turn is False else "stop")
+            transcript.finish("pause" if response.end_turn is False else "stop")
 
     def _read_unfinished(self, output: list[Json]) -> None:
         """Read the items that had no `done` event from the final response."""

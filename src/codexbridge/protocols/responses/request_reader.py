@@ -1,17 +1,19 @@
 """Reads a Responses client's request."""
 
-from ...codec import Json, dumps_text
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
 from ...limits import Limits
 from ...request.compaction import unseal_summary
+from ...request.context import Target
 from ...request.envelope import is_our_id
 from ...request.model import Call, File, Image, Message, Native, OutputFormat, Part, Reasoning, Request, Result, Text
+from ...support.codec import Json, dumps_text
+from ...support.validation import checked
+from ..fields import known_fields, missing, other_fields, report_unknown_fields
 from ..openai import as_data_url, read_format
-from ..protocol import checked, known_fields, missing, other_fields, report_unknown_fields
 from . import wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
-from .passing import unknown_item, unknown_previous
+from .stored import unknown_item, unknown_previous
 from .tools import read_choice, read_tools
 
 _REQUEST_FIELDS = known_fields(wire.Request)
@@ -29,11 +31,11 @@ _PATHS = {
 _EPHEMERAL = {"type": "ephemeral"}
 
 
-def read_request(body: Json, path: str, limits: Limits, log: Diagnostics) -> Request:
+def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
     given = checked(body, wire.Request)
     _refuse_server_state(given)
     request = Request("responses", given.model, bool(given.stream), items_path="input", body=body, option_paths=_PATHS)
-    request.compact = "endpoint" if path.endswith("/compact") else None
+    request.compact = "endpoint" if target.operation == "compact" else None
     if given.instructions:
         request.items.append(Message("system", [Text(given.instructions)]))
     read_tools(given.tools or [], body.get("tools") or [], "tools", request)

@@ -1,8 +1,7 @@
 """Writes the request for a Responses provider."""
 
-from ...codec import Json
 from ...diagnostics import Diagnostics
-from ...providers.profile import Profile
+from ...profile import Profile
 from ...request.model import (
     Call,
     File,
@@ -19,8 +18,9 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import merge, write_options
+from ...support.codec import Json
+from ..fields import without_none
 from ..openai import schema_fields
-from ..protocol import without_none
 from .backend import fit_to_codex_backend
 
 _REASONING_FIELDS = ("id", "summary", "content", "encrypted_content")

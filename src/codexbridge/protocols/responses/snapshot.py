@@ -2,10 +2,10 @@
 
 from math import ceil
 
-from ...codec import Json
 from ...errors import UpstreamError
-from ...stream.context import Context
+from ...request.context import Context
 from ...stream.ending import Ending, Usage
+from ...support.codec import Json
 
 _ECHOED: Json = {
     "previous_response_id": None,
@@ -46,7 +46,7 @@ _KEPT_CODES = frozenset(
 
 
 def first_snapshot(context: Context) -> Json:
-    body = context.request.body
+    body = context.settings
     response = {
         "id": f"resp_{context.response_id}",
         "object": "response",

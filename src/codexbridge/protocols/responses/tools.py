@@ -1,9 +1,9 @@
 """Reads a Responses client's tools and tool choice."""
 
-from ...codec import Json
 from ...request.model import Native, Request, Tool, ToolChoice, ToolKind, ToolRef, WebSearch
+from ...support.codec import Json
+from ..fields import missing, place_in
 from ..openai import read_choice_mode
-from ..protocol import missing, place_in
 from . import wire
 from .calls import runs_on_server
 

@@ -1,8 +1,9 @@
-"""What we read of the Responses API. One struct serves all types of an item, a part, a tool or an event."""
+"""What we read of a request, and of the parts that replies share, in the Responses API.
 
-from typing import Any
+One struct serves all types of an item, a part, a tool or an event.
+"""
 
-from ...codec import Json, Record
+from ...support.codec import Json, Record
 
 
 class Annotation(Record):
@@ -110,58 +111,3 @@ class Request(Record):
     conversation: str | Json | None = None
     prompt: Json | None = None
     background: bool | None = None
-
-
-class TokenDetails(Record):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    image_tokens: int | None = None
-
-
-class Usage(Record):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    input_tokens_details: TokenDetails | None = None
-    output_tokens_details: TokenDetails | None = None
-
-
-class Image(Record, omit_defaults=True):
-    b64_json: str
-    background: str | None = None
-    output_format: str | None = None
-    quality: str | None = None
-    size: str | None = None
-    revised_prompt: str | None = None
-    partial_image_index: int | None = None
-
-
-class Incomplete(Record):
-    reason: str | None = None
-
-
-class Response(Record):
-    model: str | None = None
-    status: str | None = None
-    output: list[Json] | None = None
-    usage: Usage | None = None
-    error: Any = None
-    incomplete_details: Incomplete | None = None
-    end_turn: bool | None = None
-    tool_usage: Json | None = None
-
-
-class Event(Record):
-    type: str | None = None
-    output_index: int | None = None
-    item_id: str | None = None
-    call_id: str | None = None
-    delta: str | Json | None = None
-    summary_index: int | None = None
-    content_index: int | None = None
-    item: Json | None = None
-    response: Response | None = None
-    annotation: Annotation | None = None
-    arguments: str | None = None
-    error: Any = None
-    message: Any = None  # of a flat error

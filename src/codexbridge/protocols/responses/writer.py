@@ -1,12 +1,12 @@
 """Writes a reply for a Responses client."""
 
-from ...codec import Json
+from ...request.context import Context
 from ...request.envelope import seal
 from ...request.identity import ToolIdentity
 from ...stream.blocks import Block, CallBlock, Citation
-from ...stream.context import Context
 from ...stream.ending import Ending
-from ...stream.roles import Writer
+from ...stream.writer import Writer
+from ...support.codec import Json
 from ..openai import DONE
 from .calls import structured_item
 from .snapshot import first_snapshot, last_snapshot
@@ -23,6 +23,8 @@ _FORMS = {
 
 
 class ResponsesWriter(Writer):
+    sequence_key = "sequence_number"
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._response: Json = {}
@@ -49,7 +51,11 @@ class ResponsesWriter(Writer):
 
     def early_keepalive(self) -> bytes:
         # Only an event resets Codex's idle timer, while the SDK refuses any before response.created.
-        return self.encode([{"type": "keepalive"}]) if self.context.request.from_codex else super().early_keepalive()
+        return (
+            self.context.framing.encode([{"type": "keepalive"}])
+            if self.context.from_codex
+            else super().early_keepalive()
+        )
 
     def open(self, block: Block) -> None:
         self._form, self._delta, self._annotations = block.kind, None, []
@@ -60,10 +66,12 @@ class ResponsesWriter(Writer):
         elif block.kind == "reasoning":
             self._announce("rs", {"type": "reasoning", "summary": []}, summary_index=0)
         elif block.kind in ("text", "refusal"):
-            if self.context.request.from_codex:  # it drops a message with a refusal part, and shows nothing
+            if self.context.from_codex:  # it drops a message with a refusal part, and shows nothing
                 self._form = "text"
             item: Json = {"type": "message", "status": "in_progress", "role": "assistant", "content": []}
-            self._announce("msg", item | {"phase": block.phase} if block.phase else item, content_index=0)
+            self._announce(
+                "msg", item | {"phase": block.message_phase} if block.message_phase else item, content_index=0
+            )
             self._send({"type": "response.content_part.added", **self._place, "part": self._part("")})
 
     def fragment(self, block: Block, text: str) -> None:
@@ -153,11 +161,11 @@ class ResponsesWriter(Writer):
         item = self._item or {}
         if self._form == "reasoning":
             summary = [self._part(text)] if text else []
-            return {**item, "summary": summary, "encrypted_content": seal(self.context.issuer, block.data)}
+            return {**item, "summary": summary, "encrypted_content": seal(self.context.profile.issuer, block.data)}
         if type(block) is CallBlock:
             return {**item, "status": status, _FORMS[self._form][1]: text}
         item = {**item, "status": status, "content": [self._part(text)]}
-        return item | {"phase": block.phase} if block.phase else item
+        return item | {"phase": block.message_phase} if block.message_phase else item
 
     def _add_whole(self, block: Block) -> None:
         """Write an item whose fields are known only at its end."""

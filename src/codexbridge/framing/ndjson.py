@@ -1,0 +1,39 @@
+"""Newline-delimited JSON: each line is one event, and events have no names."""
+
+from ..support.codec import Json, dumps
+from .base import Event, Framing, Splitter, escape_separators
+
+
+class _LineSplitter(Splitter):
+    __slots__ = ()
+
+    def _cut(self, chunk: bytes) -> list[bytes]:
+        *lines, unfinished = chunk.split(b"\n")
+        if lines:
+            lines[0] = bytes(self.pending) + lines[0]
+            self.pending.clear()
+        self.pending += unfinished
+        return [b"%b\n" % line for line in lines]
+
+
+class _NewlineDelimited(Framing):
+    content_type = "application/x-ndjson"
+    splitter = _LineSplitter
+    frame_ends = (b"\n",)
+    filler = b"\n"
+
+    def is_whole_body(self, opening: bytes, *, streamed: bool) -> bool:
+        # A frame begins with a brace too, so only the request can tell the two apart.
+        return opening in b"[<" or not streamed
+
+    def decode(self, frame: bytes) -> Event:
+        return frame.strip(), b""
+
+    def frame(self, data: bytes, name: str | None = None) -> bytes:
+        return data + b"\n"
+
+    def encode(self, events: list[Json]) -> bytes:
+        return escape_separators(b"".join([self.frame(dumps(event)) for event in events]))
+
+
+NDJSON = _NewlineDelimited()

@@ -1,0 +1,300 @@
+"""A provider is data."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import msgspec
+
+from .errors import BridgeError
+from .framing import FRAMINGS
+from .framing.sse import ServerSentEvent
+from .support.codec import Json
+from .support.frozen import FrozenDict, freeze
+from .support.validation import locate
+
+CustomReader: TypeAlias = Callable[[ServerSentEvent, dict[str, Any]], Iterable[Mapping[str, Any]]]
+EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
+PLAIN_VALUES: dict[str, Json] = {}
+"""By protocol, what a profile gets where it says nothing. Registering a protocol adds its entry."""
+
+_PLAIN: Any = None  # stands for the protocol's plain value
+_PLAIN_FOR_ALL: Json = {
+    "framing": "sse",
+    "key_header": "authorization",
+    "fields": FrozenDict(),
+    "efforts": FrozenDict(),
+    "forces_while_thinking": True,
+    "samples_while_thinking": True,
+    "think_tags": False,
+    "notice_role": "user",
+    "opens_with_user": False,
+    "call_id_pattern": ".+",
+    "cache_control": False,
+    "formats": (),
+    "stateful": False,
+}
+# A user's change to one of these patches what a model's entry has. A change to any other field replaces it.
+_PATCHED = ("fields", "headers", "extra_body", "extra_body_when", "finish_reasons")
+_FUNCTIONS = ("reader", "rewrite")
+_LONGEST_MODEL_NAME = 2048  # a client chooses the name, and the cache keeps it
+_Positive = Annotated[int, msgspec.Meta(gt=0)]
+_HeaderName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9!#$%&'*+.^_`|~-]+\Z")]
+_HeaderValue = Annotated[str, msgspec.Meta(pattern=r"\A[\t -~]*\Z")]
+
+
+def named(names: str, **renamed: str) -> dict[str, str]:
+    """A value for `Profile.fields`: these options under their own names, and those under others."""
+    return {**{name: name for name in names.split()}, **renamed}
+
+
+def levels(names: str, spell: Callable[[str], Json]) -> dict[str, Json]:
+    """A value for `Profile.efforts`."""
+    return {level: spell(level) for level in names.split()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """What one provider accepts. A field left out takes the plain value for `protocol`.
+
+    Each field's docstring begins with the upstream protocols to which it applies.
+    """
+
+    name: str
+    """All. What the provider is called in diagnostics and logs."""
+    protocol: str = "chat"
+    """All. The protocol that its requests follow."""
+    base_url: str = ""
+    """All. Where requests go. A query in it is kept."""
+    path: str | None = None
+    """All. Set this if the provider's path is not the protocol's own. `{model}` in it stands for the model's name."""
+    stream_path: str | None = None
+    """All. Set this if streamed requests go to another path than the rest."""
+    framing: str = _PLAIN
+    """All. How its streams are divided into events, such as `"sse"` or `"ndjson"`."""
+    key_variable: str | None = None
+    """All. The environment variable that holds the API key."""
+    key_header: _HeaderName = _PLAIN
+    """All. The header that carries the key. In `authorization` it is sent as a bearer token, and in others bare."""
+    region: str | None = None
+    """All. A cloud's region or location. It fills `{region}` in the base URL and the paths."""
+    project: str | None = None
+    """All. A cloud's project. It fills `{project}` in the base URL and the paths."""
+    resource: str | None = None
+    """All. A cloud's resource. It fills `{resource}` in the base URL and the paths."""
+    credentials: Literal["aws", "google"] | None = None
+    """All. The cloud whose own credentials sign a request when there is no API key."""
+    headers: Mapping[_HeaderName, _HeaderValue] = field(default_factory=FrozenDict, repr=False)
+    """All. Headers for every request."""
+    sources: Mapping[str, str] = field(default_factory=FrozenDict, repr=False)
+    """All. Where each quirk is documented, by space-separated field names."""
+    models: Mapping[str, Mapping[str, Any]] = field(default_factory=FrozenDict, repr=False)
+    """All. Changes to these fields, by glob pattern of the model's name. The first pattern that matches applies."""
+
+    fields: Mapping[str, str] = _PLAIN
+    """All. The options that it takes, from Chat's name for each to its own, in which `a.b` nests.
+
+    A vendor's own option keeps the client's name. Options that are not listed are dropped and reported.
+    """
+    extra_body: Mapping[str, Any] = field(default_factory=FrozenDict)
+    """All. Fields to add to every request. `None` removes a field."""
+    extra_body_when: Mapping[Literal["streaming", "replaying"], Mapping[str, Any]] = field(default_factory=FrozenDict)
+    """All. Fields to add only when `"streaming"`, or only when `"replaying"` earlier reasoning."""
+    max_output_tokens: _Positive | None = None
+    """All. The highest token limit that it takes. A higher one is lowered to this."""
+    context_window: _Positive | None = None
+    """All. How many tokens the model holds, input and output together."""
+
+    efforts: Mapping[str, Mapping[str, Any]] = _PLAIN
+    """All. The fields to send for each effort level, and for `"auto"`. A level that is missing takes the nearest."""
+    thinks_by_default: bool = False
+    """All. Set this if the model thinks when the client names no effort."""
+    forces_while_thinking: bool = _PLAIN
+    """All. Clear this if it refuses a forced tool call while thinking. Thinking is then off for such requests."""
+    thinks_with_tools: bool = True
+    """All. Clear this if it refuses tools while thinking. Thinking is then off for any request with tools."""
+    samples_while_thinking: bool = _PLAIN
+    """All. Clear this if it refuses temperature and the like while thinking. They are then dropped."""
+    reasoning_field: Literal["as_received", "reasoning_content", "reasoning", "content"] | None = "as_received"
+    """Chat and Responses. The field in which earlier reasoning goes back, or `None` if the provider takes none."""
+    requires_reasoning: bool = False
+    """Chat. Set this if every assistant message needs the reasoning field. A placeholder fills it where needed."""
+    unsigned_call: Mapping[str, Any] | None = None
+    """Chat. The `extra_content` to send with a turn whose first call has no signature."""
+    think_tags: bool = _PLAIN
+    """All. Whether a leading `<think>` section of the model's text becomes reasoning."""
+
+    notice_role: Literal["user", "system", "developer"] = _PLAIN
+    """Chat and Responses. The role for a system message in mid-conversation."""
+    joins_user_messages: bool = False
+    """All. Set this if it refuses two user messages in a row. They are then sent as one."""
+    alternates: bool = False
+    """Chat. Set this if it refuses a user message directly after a tool result. The assistant then says "Noted."."""
+    opens_with_user: bool = _PLAIN
+    """All. Set this if the user must speak first. A conversation that opens otherwise gets the message "Begin."."""
+    prefill: bool = True
+    """All. Clear this if it refuses a conversation that ends with the assistant. The user then says "Continue."."""
+    call_id_pattern: str = _PLAIN
+    """All. A regular expression for the call ids that it accepts. Others are replaced."""
+    images: Literal["all", "inline", "none"] = "all"
+    """All. Which images it reads: `"inline"` excludes web addresses. A note stands in for an image that it cannot."""
+    files: bool = True
+    """All. Clear this if it reads no files. A text file then goes as text, and a note stands in for any other."""
+    cache_control: bool = _PLAIN
+    """Chat and Messages. Whether it takes Anthropic's cache marks."""
+
+    tools: Literal["native", "prompted"] = "native"
+    """All. Set this to `"prompted"` for a model with no tool calling. The prompt then describes the tools."""
+    text_calls: bool = True
+    """All. Whether a tool call that the model writes as text becomes a call."""
+    mends_arguments: bool = True
+    """All. Whether a call's arguments are mended where they have exactly one reading."""
+    emulates_stop: bool = True
+    """All. Whether the text is cut at a stop sequence that the provider was not given."""
+    tool_choices: tuple[Literal["auto", "none", "required", "named"], ...] = ("auto", "none", "required", "named")
+    """All. The tool choices that it takes. Without `named`, a named choice is met by offering only that tool."""
+    max_tools: _Positive | None = None
+    """All. The most tools in one request. A request with more is refused."""
+    bare_refs: bool = False
+    """All. Set this if it refuses a tool's schema that has `type` beside `$ref` or `anyOf`."""
+    formats: tuple[Literal["json_object", "json_schema"], ...] = _PLAIN
+    """All. The output formats that it enforces. Any other is asked for in the prompt, and checked here."""
+    formats_with_tools: bool = True
+    """All. Clear this if it cannot enforce a format in a request that has tools."""
+    web_search: Literal["openai", "anthropic", "zhipu", "xiaomi"] | None = None
+    """All. The style of its hosted web search, if it has one."""
+    image_host_model: str = "gpt-5.4-mini"
+    """Responses. The model that hosts the image tool for Images clients."""
+
+    repair: bool = False
+    """All. Set this to translate even for a client of the same protocol, where traffic would be forwarded."""
+    stateful: bool = _PLAIN
+    """Responses. Whether it serves `previous_response_id` itself."""
+    compacts: bool = False
+    """Responses. Whether it compacts conversations itself. If not, the model is asked for a summary."""
+    counts_tokens: bool = False
+    """Those with a route for counting tokens. Whether it serves that route. If not, the relay gives an estimate."""
+    codex_backend: bool = False
+    """Responses. Set this for the ChatGPT Codex backend, which speaks a narrow dialect."""
+
+    finish_reasons: Mapping[str, str] = field(default_factory=FrozenDict)
+    """All. Its own finish reasons, in lower case, each mapped to `stop`, `length` or `content_filter`."""
+    reader: CustomReader | None = None
+    """All. Your own function that reads its replies."""
+    rewrite: Callable[[Json], Json] | None = None
+    """All. Your own function that makes a last change to each request body."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.protocol, str) or self.protocol not in PLAIN_VALUES:
+            raise _invalid("protocol", f"it is one of {', '.join(PLAIN_VALUES)}, not {self.protocol!r}")
+        plain = _plain_values(self.protocol)
+        for name, declared in self.__dataclass_fields__.items():
+            value = getattr(self, name)
+            if value is _PLAIN and name in plain:
+                object.__setattr__(self, name, plain[name])
+            elif value is not declared.default and value is not plain.get(name, declared):
+                object.__setattr__(self, name, _checked(name, value, declared.type))
+        if self.framing not in FRAMINGS:
+            raise _invalid("framing", f"it is one of {', '.join(FRAMINGS)}, not {self.framing!r}")
+        try:
+            _ = self.accepts_call_id, self._variants  # a mistake should show now, and not on some request
+        except re.error as error:
+            raise _invalid("call_id_pattern", str(error)) from None
+
+    def derive(self, **changes: Any) -> Self:
+        """A copy with some fields changed. The changes hold for every model, whatever its entry in `models` says."""
+        if unknown := sorted(changes.keys() - self.__dataclass_fields__.keys()):
+            raise BridgeError(f"A profile has no field {unknown[0]!r}.", code="bridge.profile.invalid", path=unknown[0])
+        if changes.get("protocol", self.protocol) != self.protocol:
+            changes = dict.fromkeys(_plain_values(self.protocol), _PLAIN) | changes
+        if "models" in changes or not self.models:
+            return replace(self, **changes)
+        changed = replace(self, **changes, models=FrozenDict())
+        entries = {pattern: self._yielding(entry, changed, changes) for pattern, entry in self.models.items()}
+        return replace(changed, models=entries)
+
+    def for_model(self, model: str) -> Self:
+        """This profile under the first entry of `models` whose pattern matches, in any letter case."""
+        return self._variant_for(model[:_LONGEST_MODEL_NAME]) if self.models else self
+
+    def thinks_at(self, effort: str | None) -> bool:
+        """Whether the model thinks when a client asks for this effort, or for none."""
+        return self.thinks_by_default if effort is None else effort != "none"
+
+    def auth_headers(self, api_key: str) -> dict[str, str]:
+        """The header that carries a key to this provider."""
+        api_key, name = api_key.strip(), self.key_header.lower()
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise BridgeError("The API key holds a character that a header cannot.", code="bridge.key.invalid")
+        return {name: f"Bearer {api_key}" if name == "authorization" else api_key}
+
+    @cached_property
+    def issuer(self) -> str:
+        """The label on this provider's envelopes. Their state returns only to the same name and base URL."""
+        return sha256(f"{self.name} {self.base_url.rstrip('/')}".encode()).hexdigest()[:12]
+
+    @cached_property
+    def accepts_call_id(self) -> Callable[[str], object]:
+        """Tells whether an id fits `call_id_pattern`."""
+        return re.compile(self.call_id_pattern, re.DOTALL).fullmatch
+
+    def __getstate__(self) -> Json:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without the caches
+
+    @cached_property
+    def _variants(self) -> list[tuple[str, Self]]:
+        return [(pattern.lower(), self.derive(**entry, models=FrozenDict())) for pattern, entry in self.models.items()]
+
+    @cached_property
+    def _variant_for(self) -> Callable[[str], Self]:
+        return lru_cache(256)(self._first_match)
+
+    def _first_match(self, model: str) -> Self:
+        return next((variant for pattern, variant in self._variants if fnmatchcase(model.lower(), pattern)), self)
+
+    def _yielding(self, entry: Mapping[str, Any], changed: Self, names: Iterable[str]) -> Json:
+        """A model's entry that no longer undoes what `changed` has for these fields."""
+        kept = dict(entry)
+        for name in entry.keys() & set(names):
+            if name not in _PATCHED:
+                del kept[name]
+                continue
+            before, after = getattr(self, name), getattr(changed, name)
+            kept[name] = {key: value for key, value in entry[name].items() if key in after or key not in before}
+            kept[name] |= {key: value for key, value in after.items() if key not in before or before[key] != value}
+        return kept
+
+
+def takes_native(profile: Profile, protocol: str) -> bool:
+    """Whether items and tools in this protocol's own form can go to the provider as they are."""
+    return protocol == profile.protocol and not profile.repair
+
+
+@lru_cache
+def _plain_values(protocol: str) -> FrozenDict:
+    plain: FrozenDict = freeze(_PLAIN_FOR_ALL | PLAIN_VALUES[protocol])
+    return plain
+
+
+def _checked(name: str, value: Any, declared: Any) -> Any:
+    if name in _FUNCTIONS:
+        if not callable(value):
+            raise _invalid(name, "it must be a function")
+        return value
+    if type(value) is FrozenDict:  # it comes from another profile, which has checked it
+        return value
+    try:
+        value = msgspec.convert(value, declared)
+    except msgspec.ValidationError as error:
+        raise _invalid(name, locate(error)[0]) from None
+    if name == "headers":
+        value = {header.lower(): text for header, text in value.items()}
+    return freeze(value)
+
+
+def _invalid(name: str, reason: str) -> BridgeError:
+    return BridgeError(f"{name}: {reason}.", code="bridge.profile.invalid", path=name)

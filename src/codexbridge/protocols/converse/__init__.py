@@ -1,0 +1,5 @@
+"""Bedrock Converse, as an upstream only."""
+
+from ..base import Protocol
+
+PROTOCOL = Protocol("converse")

@@ -1,0 +1,5 @@
+"""Gemini's own protocol."""
+
+from ..base import Protocol
+
+PROTOCOL = Protocol("gemini")

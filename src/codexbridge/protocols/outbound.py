@@ -1,0 +1,77 @@
+"""From a client's body to the upstream's: translated, or forwarded to a provider of the client's own protocol."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ..errors import RequestError
+from ..profile import Profile, takes_native
+from ..request.adapt import adapt
+from ..request.context import Context
+from ..request.envelope import MARK, Opener
+from ..support.codec import Json, dumps
+from ..support.validation import checked
+from . import CLIENTS, RULES, UPSTREAMS
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+class _Outline(Struct):
+    """The fields that we use of a forwarded request. The rest is for the upstream to judge."""
+
+    model: str = ""
+    stream: bool | None = None
+    stream_options: Json | None = None
+
+
+def can_forward(profile: Profile, client: str) -> bool:
+    return takes_native(profile, client) and profile.reader is None
+
+
+def translated(body: Json, model: str, context: Context) -> Json:
+    profile = context.profile
+    request = CLIENTS[context.client].read_request(body, context.target, context.limits, context.log)
+    request.model, context.streaming = model, request.streaming
+    adapt(request, context, RULES[context.client], RULES[profile.protocol])
+    return UPSTREAMS[profile.protocol].write_request(request, profile, context.log)
+
+
+def forward(body: Json, data: bytes | None, headers: Mapping[str, str], context: Context) -> bytes | None:
+    """Change `body` as far as it must be. `data` is the client's encoding of it, which is returned if it can go up."""
+    forwarding = UPSTREAMS[context.client].forwarding
+    streaming = context.target.streaming
+    context.streaming = bool(checked(body, _Outline).stream if streaming is None else streaming)
+    if data is None or MARK.encode() in data:
+        forwarding.unwrap(body, Opener(context.profile.issuer, context.limits, context.log))
+        data = None
+    for name, value in headers.items():
+        if name.startswith(forwarding.request_headers) and value.isascii() and value.isprintable():
+            context.headers[name] = _with_own(name, value, context)
+    _refuse_other_case(body)
+    is_changed = forwarding.fit(body, context)
+    return None if is_changed or data is None or not _says_only(data, body) else data
+
+
+def _with_own(name: str, value: str, context: Context) -> str:
+    """A list of beta features joins the profile's. Any other header of the user's profile applies last."""
+    own = context.profile.headers.get(name)
+    if own is None:
+        return value
+    flags = dict.fromkeys(flag.strip() for flag in f"{own},{value}".split(","))
+    return ",".join(flags) if name.endswith("-beta") else own
+
+
+def _refuse_other_case(body: Json) -> None:
+    """Servers written in Go match keys in any letter case, so `Model` would get past what we checked in `model`."""
+    folded = {name.casefold() for name in body if name != name.casefold()}
+    for name in sorted(folded & {*body, "model", "previous_response_id"}):
+        raise RequestError("it is given in another letter case.", path=name)
+
+
+def _says_only(data: bytes, body: Json) -> bool:
+    """Whether every JSON parser would read `data` as we did. Parsers disagree on a key that is given twice."""
+    if not data.startswith(b"{") or _SURROGATE_ESCAPE.search(data):
+        return False
+    # A key that we dropped as a repeat takes its quotation marks with it.
+    return data.count(b'"') + data.count(rb"\u0022") == dumps(body).count(b'"')

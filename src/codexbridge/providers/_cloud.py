@@ -1,0 +1,5 @@
+"""Models on Azure, Bedrock and Vertex."""
+
+from ..profile import Profile
+
+CLOUD: tuple[Profile, ...] = ()

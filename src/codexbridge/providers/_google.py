@@ -1,0 +1,5 @@
+"""Google's Gemini API in its own protocol."""
+
+from ..profile import Profile
+
+GOOGLE: tuple[Profile, ...] = ()

@@ -1,0 +1,28 @@
+"""A client's body on its way in: parsed within the limits."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..errors import RequestError
+from ..limits import Limits
+from ..support.codec import Json, dumps, loads
+
+RequestBody = bytes | str | Mapping[str, Any]
+
+
+def read_body(given: RequestBody, limits: Limits, parse: Callable[[bytes], Json] | None = None) -> tuple[bytes, Json]:
+    """The body as bytes, and as an object of our own that we are free to change. `parse` reads one that is not JSON."""
+    try:
+        if isinstance(given, str):
+            data = given.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+        else:
+            data = bytes(given) if isinstance(given, (bytes, bytearray, memoryview)) else dumps(given)
+        if len(data) > limits.request_bytes:
+            message = f"The request is over the limit of {limits.request_bytes} bytes."
+            raise RequestError(message, code="request_too_large", status=413)
+        body = parse(data) if parse else loads(data, limits.depth)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise RequestError(f"The request cannot be read as JSON: {error}", code="invalid_json") from None
+    if type(body) is not dict:
+        raise RequestError("The request must be a JSON object.", code="invalid_json")
+    return data, body

@@ -1,0 +1,42 @@
+"""What a protocol says about schemas, media and tools, so that the passes need not know its name."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ..support.codec import Json
+from .model import File
+
+
+class OutputSchema(Struct, frozen=True):
+    """An output schema in the form in which a provider takes it."""
+
+    schema: Json
+    is_looser: bool  # it allows values that the client's own does not
+
+
+class SchemaDialect(Struct, frozen=True, eq=False, kw_only=True):
+    """One vendor's reading of JSON Schema. A client of the same dialect is trusted to have kept to it."""
+
+    can_be_strict: Callable[[Json], bool] = lambda schema: False
+    """Whether the provider's strict mode takes a schema that was written for another dialect."""
+    fit_output: Callable[[Json], OutputSchema | None] | None = None
+    """Rewrites another dialect's output schema, or gives None if that cannot be enforced."""
+    takes_root_unions: bool = True
+    """Whether a tool's schema may have `anyOf`, `oneOf` or `allOf` at its root."""
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    schemas: SchemaDialect = SchemaDialect()
+    image_types: tuple[str, ...] | None = None
+    """The media types of the inline images that its providers read, or None for any."""
+    reads_file: Callable[[File], bool] = lambda file: False
+    """Whether the protocol can carry this file."""
+    has_text_files: bool = False
+    """Whether a text file can go as a file. Otherwise its text joins the message."""
+    has_prefill: bool = True
+    """Whether a client that ends on the model's own words expects them to be continued."""
+    searches_offline: bool = False
+    """Whether its hosted search can be kept from the live web."""
+    draws: bool = False
+    """Whether its providers have an image tool."""

@@ -1,0 +1,97 @@
+"""The way of a custom provider's deltas into the transcript."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import UpstreamError
+from ..framing.sse import ServerSentEvent
+from ..request.identity import ToolIdentityMap
+from .blocks import Citation
+from .delta import ProviderStreamDelta, UsageDelta, validate_delta
+from .ending import Usage
+from .reader import Reader, ReportedError
+from .transcript import Transcript
+
+
+def apply_deltas(transcript: Transcript, deltas: Iterable[object], *, defer: bool) -> None:
+    """Validate each delta and make its moves, until the turn is over."""
+    finished = False
+    for given in deltas:
+        if transcript.is_over:
+            return
+        delta = validate_delta(given)
+        transcript.start()
+        if error := delta.get("error"):
+            raise ReportedError(UpstreamError(error["message"], code=error.get("code", "server_error")))
+        if finished:
+            apply_output(transcript, {"usage": delta["usage"]} if "usage" in delta else {})
+            if delta.keys() - {"usage", "finishReason"}:
+                transcript.context.log.dropped("output.after_finish", "output", "it came after the finish reason")
+            continue
+        apply_output(transcript, delta)
+        if reason := delta.get("finishReason"):
+            if defer:
+                transcript.defer_finish(reason)
+            else:
+                transcript.finish(reason)
+            finished = True
+
+
+def apply_output(transcript: Transcript, delta: ProviderStreamDelta) -> None:
+    key = delta.get("key")
+    if "usage" in delta:
+        transcript.set_usage(_usage(delta["usage"]))
+    if reasoning := delta.get("reasoning"):
+        transcript.write("reasoning", reasoning, key)
+    if "sealed" in delta:
+        transcript.seal(delta["sealed"], key)
+    if refusal := delta.get("refusal"):
+        transcript.write("refusal", refusal, key)
+    if "search" in delta:
+        sources = [{"url": url, "title": url} for url in delta["search"].get("urls", ())]
+        transcript.add("search", {"query": delta["search"]["query"], "sources": sources})
+    if call := delta.get("toolCall"):
+        if call.get("type") == "custom" and (name := call.get("name")) and name not in (transcript.context.tools or ()):
+            transcript.context.tools = transcript.context.tools or ToolIdentityMap()
+            transcript.context.tools.add(name, "custom")
+        transcript.call(call.get("index", 0), call.get("id"), call.get("name"), call.get("arguments"))
+    if text := delta.get("text"):
+        transcript.write("text", text, key, delta.get("phase"))
+    if "phase" in delta and transcript.latest is not None:
+        transcript.latest.message_phase = delta["phase"]
+    if cited := delta.get("citation"):
+        transcript.cite(Citation(cited["url"], cited.get("title", ""), cited.get("start", 0), cited.get("end", 0)))
+    if delta.get("blockEnd") and (block := transcript.calls[call.get("index", 0)] if call else transcript.latest):
+        transcript.end_block(block)
+
+
+def _usage(given: UsageDelta) -> Usage:
+    cache = given.get("input_tokens_details", {})
+    counts = (
+        given["input_tokens"],
+        given["output_tokens"],
+        cache.get("cached_tokens", 0),
+        cache.get("cache_write_tokens", 0),
+    )
+    reasoning = given.get("output_tokens_details", {}).get("reasoning_tokens", 0)
+    return Usage(*(max(0, int(count)) for count in (*counts, reasoning)))
+
+
+class DeltaReader(Reader):
+    """Runs a profile's own reader. Its finish is deferred to the end of input, as usage often comes last."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._state: dict[str, Any] = {}
+
+    def read(self, data: bytes, event: bytes) -> None:
+        message = ServerSentEvent(data.decode(errors="replace"), event.decode(errors="replace") or "message")
+        if read := self.context.profile.reader:
+            apply_deltas(self.transcript, read(message, self._state), defer=True)
+
+    def read_whole(self, body: bytes) -> None:
+        self.read(body, b"reply")
+
+    def end(self) -> None:
+        if self.transcript.deferred_reason is not None:
+            self.transcript.finish(self.transcript.deferred_reason)

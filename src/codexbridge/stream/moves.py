@@ -1,0 +1,125 @@
+"""The moves that make up a reply. The machine takes them, and so does each filter in front of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from ..errors import UpstreamError
+from ..request.context import Context
+from .blocks import Block, CallBlock, Citation
+
+
+class Hold(Struct, frozen=True):
+    """Something that a paused stream waits for. The host does it, and gives the outcome to `Stream.resume`."""
+
+    reason: str
+    """`"ending"` while a good ending waits for the turn to be saved."""
+    subject: Any
+    """What it is about, such as the `Ending`."""
+    release: Callable[[Any], None]
+
+
+class Passage(Struct, frozen=True):
+    """A promise to the fast lane: a fragment in which no trigger matches would reach `block` at once, unchanged."""
+
+    block: Block
+    triggers: tuple[bytes, ...] = ()  # regular expressions over the fragment's UTF-8
+
+    def unless(self, trigger: bytes) -> "Passage":
+        return Passage(self.block, (*self.triggers, trigger))
+
+
+class Moves:
+    """A block begins with the first move that names it. Only a call can be added to once a later block has begun."""
+
+    __slots__ = ()
+
+    def write(self, block: Block, text: str) -> None:
+        """Add a fragment, which is not empty, to text, a refusal, reasoning or a call's arguments."""
+        raise NotImplementedError
+
+    def call(self, call: CallBlock) -> None:
+        """A call has begun, or has become `is_named`. Arguments can come before its name."""
+        raise NotImplementedError
+
+    def end(self, block: Block) -> None:
+        """Nothing more will come for this block. For one that holds only `data`, this is its only move."""
+        raise NotImplementedError
+
+    def cite(self, citation: Citation) -> None:
+        """Add a source to the latest text."""
+        raise NotImplementedError
+
+    def end_answer(self) -> None:
+        """No more text or calls will come, though reasoning may."""
+        raise NotImplementedError
+
+    def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
+        """The upstream ended the turn."""
+        raise NotImplementedError
+
+    def fail(self, error: UpstreamError) -> None:
+        """The turn cannot go on."""
+        raise NotImplementedError
+
+    def pause(self, hold: Hold) -> None:
+        """Ask the host for something."""
+        raise NotImplementedError
+
+    def passage(self, block: Block) -> Passage | None:
+        """Which of this block's next fragments need not be seen, or None if all must be. It holds until the next move.
+
+        The fragments that go by unseen are still added to the block's `said`.
+        """
+        raise NotImplementedError
+
+
+class Filter(Moves):
+    """Stands between a reader and the machine, and knows no protocol. As it is, it passes every move on.
+
+    A filter may hold fragments back, rewrite them, or write them to blocks of its own. One that overrides `write`
+    must also override `passage`, or the fast lane will carry fragments past it.
+    """
+
+    __slots__ = ("context", "next")
+
+    def __init__(self, context: Context, next: Moves) -> None:
+        self.context = context
+        self.next = next
+
+    def release(self) -> None:
+        """Pass on what is held back, because a move has come that must not overtake it."""
+
+    def write(self, block: Block, text: str) -> None:
+        self.next.write(block, text)
+
+    def call(self, call: CallBlock) -> None:
+        self.release()
+        self.next.call(call)
+
+    def end(self, block: Block) -> None:
+        self.release()
+        self.next.end(block)
+
+    def cite(self, citation: Citation) -> None:
+        self.release()
+        self.next.cite(citation)
+
+    def end_answer(self) -> None:
+        self.release()
+        self.next.end_answer()
+
+    def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
+        self.release()
+        self.next.finish(provider_reason, stop_sequence)
+
+    def fail(self, error: UpstreamError) -> None:
+        self.release()
+        self.next.fail(error)
+
+    def pause(self, hold: Hold) -> None:
+        self.next.pause(hold)
+
+    def passage(self, block: Block) -> Passage | None:
+        return self.next.passage(block)

@@ -1,0 +1,65 @@
+"""What a protocol provides to write a reply for its clients. Used as it is, a `Writer` writes nothing."""
+
+from ..request.context import Context
+from ..support.codec import Json
+from .blocks import Block, Citation
+from .ending import Ending
+
+
+class Writer:
+    """Spells the machine's moves as a client's events, which gather in `events`. One block is open at a time."""
+
+    sequence_key: str | None = None
+    """The key under which each event holds its number, in a protocol that counts them."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.events: list[Json] = []
+        self.sequence = 0  # the number for the next event
+
+    def start(self) -> None: ...
+
+    def open(self, block: Block) -> None: ...
+
+    def fragment(self, block: Block, text: str) -> None:
+        """If this makes one event that holds `text`, the fast lane repeats that event for the block's later fragments.
+
+        So a writer must keep no other record of them than the block's `content`.
+        """
+
+    def cite(self, block: Block, citation: Citation) -> None: ...
+
+    def close(self, block: Block, *, whole: bool = True) -> None: ...
+
+    def judge(self, ending: Ending) -> Ending:
+        """Turn an ending into a failure, where the turn lacks what this client must have."""
+        return ending
+
+    def end(self, ending: Ending) -> None: ...
+
+    def keepalive(self) -> None: ...
+
+    def early_keepalive(self) -> bytes:
+        """For a forwarded stream before the upstream's first event, whose id none of ours may contradict."""
+        return self.context.framing.filler
+
+    def resume(self, first: Json, last: Json) -> None:
+        """Take over an upstream's stream in the same protocol, given its first and latest events."""
+
+    def body(self, ending: Ending) -> Json:
+        """The unstreamed reply."""
+        raise NotImplementedError
+
+    def trailer(self, ending: Ending) -> bytes:
+        """What follows the last event on the wire."""
+        return b""
+
+    def take_bytes(self, ending: Ending | None = None) -> bytes:
+        """The events that have gathered, framed. `ending` is given with the last of them."""
+        events, self.events = self.events, []
+        frames = self.context.framing.encode(events) if events else b""
+        return frames if ending is None else frames + self.trailer(ending)
+
+    def report_unwritten(self, block: Block) -> None:
+        what = (block.data or {}).get("type") if block.kind == "native" else block.kind
+        self.context.log.dropped("output.unsupported", f"output[{what}]", "the client's protocol has no place for it")

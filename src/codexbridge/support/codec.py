@@ -1,0 +1,112 @@
+"""All JSON goes through here.
+
+msgspec does the work. It refuses lone surrogates, which JavaScript clients and split emoji do produce, so
+whatever it refuses gets a second reading from the standard library.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
+
+import msgspec
+
+from ..limits import DEFAULT_LIMITS
+
+Json: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+
+class Record(msgspec.Struct, gc=False):
+    """Base of the structs that are made by the thousand. They form no cycles, so the collector can pass them by."""
+
+
+def _as_dict(value: object) -> Json:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return dict(value)
+
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(enc_hook=_as_dict).encode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Any:
+    """Parse JSON, or raise ValueError. A lone surrogate becomes U+FFFD."""
+    try:
+        value = _decode(data)
+    except (ValueError, RecursionError):
+        value = _second_reading(data, depth)
+    if len(data) > 2 * depth:
+        check_depth(value, depth)
+    return value
+
+
+def loads_object(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Json | None:
+    """The object that `data` spells, or None if it spells anything else."""
+    try:
+        value = loads(data, depth)
+    except ValueError:
+        return None
+    return value if type(value) is dict else None
+
+
+def loads_as(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Parse an upstream's JSON into wire structs, or raise ValueError.
+
+    Surrogate halves are kept, for the machine to join; bytes that are not UTF-8 become U+FFFD, as SSE requires.
+    """
+    try:
+        return decoder.decode(data)
+    except ValueError:
+        value = json.loads(data.decode("utf-8-sig", "replace"))
+        return cast(T, msgspec.convert(value, decoder.type, strict=decoder.strict))
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _dumps_mended(value)
+
+
+def dumps_text(value: object) -> str:
+    return dumps(value).decode()
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs, and put U+FFFD for a half that has no partner."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _SURROGATE.search(text) else text
+
+
+def check_depth(value: object, depth: int) -> None:
+    """Raise ValueError if lists and objects are nested more than `depth` deep."""
+    level: list[Any] = [value]
+    for _ in range(depth + 1):
+        members: list[Any] = []
+        for node in level:
+            if type(node) is dict:
+                members += node.values()
+            elif type(node) is list:
+                members += node
+        if not members:
+            return
+        level = members
+    raise ValueError(f"nested deeper than the limit of {depth}")
+
+
+def _second_reading(data: bytes | bytearray | str, depth: int) -> Any:
+    text = data if isinstance(data, str) else data.decode()
+    try:
+        return _decode(_dumps_mended(json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant)))
+    except RecursionError:
+        raise ValueError(f"nested deeper than the limit of {depth}") from None
+
+
+def _dumps_mended(value: object) -> bytes:
+    return mend(json.dumps(value, default=_as_dict, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
