@@ -130,7 +130,7 @@ class Bridge(Generic[Event]):
     def begin_without_request(self, *, model: str = "", streaming: bool = True) -> Exchange[Event]:
         """An exchange for a reply whose request was sent by other means. Every tool comes back as a function."""
         context = self._context(self._profile.for_model(model), Target())
-        context.model, context.streaming = model, streaming
+        context.model, context.upstream_model, context.streaming = model, model, streaming
         context.forwards = can_forward(context.profile, self._client)
         return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal)
 
@@ -149,7 +149,7 @@ class Bridge(Generic[Event]):
         asked_model = target.model or str(sent.get("model") or "")
         model = alias_for or asked_model
         context = self._context(self._profile.for_model(model), target)
-        context.model, context.renamed = asked_model, model != asked_model
+        context.model, context.upstream_model, context.renamed = asked_model, model, model != asked_model
         context.settings = sent | dict.fromkeys(client.conversation_keys)
         context.from_codex = "client_metadata" in sent or _names_codex(headers)
 
@@ -185,7 +185,8 @@ class Bridge(Generic[Event]):
             context.renamed = body.get("model", model) != context.model
         path = upstream.path_for(profile, operation, model, streaming=context.streaming)
         context.url = join_url(profile.base_url, path)
-        return AdaptedRequest(path, context.url, context.headers, body, data or dumps(body), tuple(context.log))
+        context.request_body = data or dumps(body)
+        return AdaptedRequest(path, context.url, context.headers, body, context.request_body, tuple(context.log))
 
     def _context(self, profile: Profile, target: Target) -> Context:
         client = CLIENTS[self._client]

@@ -1,5 +1,11 @@
 """Errors, sorted by whose fault they are: the client's, the upstream's or the embedding code's."""
 
+from typing import Literal
+
+Fault = Literal["provider", "request", "model", "host"]
+# The key, the credit, the model's name and the load are matters between us and the provider, and not the client's.
+_PROVIDERS_OWN = (401, 402, 403, 404, 408, 429)
+
 
 class BridgeError(Exception):
     """Base of all our errors. Raised as itself, it means that the embedding code is at fault.
@@ -29,6 +35,10 @@ class UpstreamError(BridgeError):
     """The upstream failed, broke off or sent something unreadable.
 
     `status` is the HTTP status that fits, and `retry_after` the wait in seconds that the upstream asked for.
+
+    `fault` says whose doing it is, and is the one rule that failover, cool-down and the log follow. Only a `provider`
+    fault counts against the upstream. The others are what the client asked for (`request`), what the model wrote
+    (`model`), and the embedding code or its store (`host`). Left out, it follows from the status.
     """
 
     def __init__(
@@ -39,7 +49,9 @@ class UpstreamError(BridgeError):
         path: str | None = None,
         status: int = 502,
         retry_after: float | None = None,
+        fault: Fault | None = None,
     ) -> None:
         super().__init__(message, code=code, path=path)
         self.status = status
         self.retry_after = retry_after
+        self.fault: Fault = fault or ("provider" if status >= 500 or status in _PROVIDERS_OWN else "request")

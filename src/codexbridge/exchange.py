@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 Event = TypeVar("Event")
 _CODEX_WAIT = 5  # on a 429 that names no wait, Codex gives up at once
+_RELAYED_HEADERS: tuple[str, ...] = ("x-should-retry",)  # both vendors' SDKs obey it
 JSON_HEADERS = {"content-type": "application/json"}
 
 
@@ -76,6 +77,18 @@ class Exchange(Generic[Event]):
         content_type = self._context.framing.content_type
         return {"content-type": content_type, "cache-control": "no-cache", "x-accel-buffering": "no"}
 
+    def reply_headers(self, upstream_headers: Mapping[str, str]) -> dict[str, str]:
+        """Those of the upstream's response headers that the client is to get. `reply` adds them by itself."""
+        context, allowed = self._context, _RELAYED_HEADERS
+        if context.forwards:
+            allowed += UPSTREAMS[self.profile.protocol].forwarding.reply_headers
+        relayed = {name.lower(): value for name, value in upstream_headers.items() if name.lower().startswith(allowed)}
+        return {
+            name: context.blank(value.encode()).decode()
+            for name, value in relayed.items()
+            if value.isascii() and value.isprintable()
+        }
+
     @property
     def record(self) -> ExchangeRecord:
         """The exchange so far, for a log."""
@@ -110,9 +123,16 @@ class Exchange(Generic[Event]):
 
     def reply(self, status: int, body: bytes | str, headers: Mapping[str, str] | None = None) -> Reply:
         """Translate a whole answer: JSON, a stream or an error. The result is a stream if the client asked for one."""
-        body = body.encode(errors="backslashreplace") if isinstance(body, str) else body
-        if not 200 <= status < 300:
-            return self._error_reply(status, body, headers or {})
+        if not isinstance(body, bytes | bytearray | str):
+            message = f"A reply's body must be bytes or text, not {type(body).__name__}: pass what the upstream sent."
+            raise BridgeError(message, code="bridge.input.invalid", path="body")
+        data = body.encode(errors="backslashreplace") if isinstance(body, str) else bytes(body)
+        reply = self._good_reply(data) if 200 <= status < 300 else self._error_reply(status, data, headers or {})
+        if headers:
+            reply.headers.update(self.reply_headers(headers))
+        return reply
+
+    def _good_reply(self, body: bytes) -> Reply:
         if not self.streaming:
             return self._unstreamed_reply(body)
         stream = self.stream()

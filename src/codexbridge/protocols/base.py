@@ -110,6 +110,8 @@ class Forwarding(Struct, frozen=True, kw_only=True):
     """Changes what the profile says must change, and tells whether anything did."""
     request_headers: tuple[str, ...] = ()
     """Prefixes of the client's headers that go up."""
+    reply_headers: tuple[str, ...] = ()
+    """Prefixes of the upstream's headers that reach the client."""
 
 
 class UpstreamSide(Struct, frozen=True, kw_only=True):

@@ -27,6 +27,7 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
         request.model = profile.image_host_model
     if request.compact:
         ask_for_summary(request)
+    forbids_calls = request.tool_choice is not None and request.tool_choice.mode == "none"
     context.tools = plan_tools(request, context, client, upstream)
     _fit_items(request, context, context.tools, upstream)
     repair = HistoryRepair(request, profile.accepts_call_id, context.limits.depth, log)
@@ -37,6 +38,11 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     context.compact, context.searches = request.compact, request.web_search is not None
     context.schemas = {tool.name: tool.parameters or {} for tool in request.tools}
     context.used_call_ids = repair.used_ids
+    context.may_call = bool(request.tools) and not forbids_calls
+    context.after_tool_result = type(last := request.history[-1]) is Turn and bool(last.calls)
+    if "stop" in request.options and "stop" not in profile.fields:
+        stop = request.options["stop"]
+        context.stop = [stop] if isinstance(stop, str) else stop
     if profile.tools == "prompted":
         prompt_tools(request, context)
     if profile.joins_user_messages:

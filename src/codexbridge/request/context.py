@@ -1,6 +1,6 @@
 """The one carrier: all that an exchange knows, from the client's request line to the end of the reply."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from ..errors import UpstreamError
 from ..framing.base import Framing
 from ..limits import Limits
 from ..profile import Profile
-from ..support.codec import Json
+from ..support.codec import Json, dumps
 from ..support.credentials import blank_error, without_credentials
 from .identity import ToolIdentityMap
 
@@ -49,14 +49,23 @@ class Context(Struct):
     tools: ToolIdentityMap | None = None  # None where the request was not read
     schemas: Mapping[str, Json] = {}  # by provider name, the parameters of each tool that was offered
     used_call_ids: Collection[str] = ()
+    may_call: bool = False  # tools were offered, and the tool choice does not forbid them
+    stop: Sequence[str] = ()  # the client's stop sequences that did not go up
+    after_tool_result: bool = False  # the conversation ends with a tool's result, and not with a prompt
     check_answer: Callable[[Any], str | None] | None = None  # tells how a value breaks a format that we must enforce
 
     # What was sent.
     forwards: bool = False  # the client gets the upstream's own frames
     renamed: bool = False  # the upstream was given another name for the model
     adds_usage: bool = False  # a forwarded request asks for token counts that the client did not
+    upstream_model: str = ""
+    request_body: bytes = b""
     url: str = ""
     headers: dict[str, str] = {}
+
+    def prompt_mentions(self, text: str) -> bool:
+        """Whether the request that went up holds `text` anywhere."""
+        return dumps(text)[1:-1] in self.request_body
 
     def blank(self, data: bytes) -> bytes:
         """An upstream's words without any credential that we sent."""
