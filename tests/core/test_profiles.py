@@ -53,7 +53,7 @@ ENDPOINTS = {
     "ollama": "http://localhost:11434/v1/chat/completions",
     "llama.cpp": "http://127.0.0.1:8080/v1/chat/completions",
 }
-NOT_QUIRKS = {"name", "protocol", "base_url", "key_variable", "sources"}
+NOT_QUIRKS = {"name", "protocol", "base_url", "key_variable", "sources", "text_calls"}
 
 
 def test_there_are_eighteen_providers_and_three_generic_profiles():

@@ -36,6 +36,7 @@ ANTHROPIC = Profile(
     max_output_tokens=64000,
     efforts=_OFF | _ON,
     prefill=False,
+    text_calls=False,
     web_search="anthropic",
     counts_tokens=True,
     models={

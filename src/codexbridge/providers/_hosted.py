@@ -161,6 +161,7 @@ HOSTED = (
         fields=named(f"max_tokens {SAMPLING}"),
         efforts=effort("low medium high"),
         reasoning_field=None,  # it refuses unknown fields, and names none for reasoning
+        text_calls=False,
         formats_with_tools=False,
         models={
             "*gemini-2.5-flash*": {"efforts": effort("none low medium high")},

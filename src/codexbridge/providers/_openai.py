@@ -67,6 +67,7 @@ OPENAI = (
         reasoning_field=None,
         notice_role="developer",
         call_id_pattern=".{1,40}",
+        text_calls=False,
         max_tools=128,
         models={"*-search-*": {"web_search": "openai", "efforts": {}}, **_models(_CHAT_FIELDS, chat=True)},
         sources={
@@ -80,6 +81,7 @@ OPENAI = (
         protocol="responses",
         base_url="https://api.openai.com/v1",
         key_variable="OPENAI_API_KEY",
+        text_calls=False,
         web_search="openai",
         compacts=True,
         models=_models(RESPONSES.fields, chat=False),
@@ -96,6 +98,7 @@ OPENAI = (
             reasoning_summary="reasoning.summary",
         ),
         efforts=_nested_effort("low medium high xhigh"),
+        text_calls=False,
         web_search="openai",
         stateful=False,
         compacts=True,
