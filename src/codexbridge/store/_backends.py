@@ -3,9 +3,9 @@
 import os
 import sqlite3
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import ceil
 from threading import Lock
 from typing import Protocol
@@ -15,6 +15,7 @@ from ..support.extras import needs
 
 _ENTRY_OVERHEAD = 256  # about what Python spends on an entry beside its key and value
 _PATIENCE_SECONDS = 5
+_LONG_WAIT_SECONDS = 0.25
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS codexbridge (key TEXT PRIMARY KEY, expires REAL NOT NULL, value BLOB NOT NULL);
@@ -39,11 +40,16 @@ class Store(Protocol):
 
 
 class MemoryStore(Store):
-    """Lives as long as the process. Past `max_bytes`, the entries unused for longest are dropped."""
+    """Lives as long as the process. Past `max_bytes`, whoever holds the most loses what they have not used for longest.
+
+    An entry's owner is the part of its key before the first colon.
+    """
 
     def __init__(self, max_bytes: int = 256 << 20) -> None:
         self._max_bytes = self._room = max_bytes
         self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        self._keys_of: dict[str, OrderedDict[str, None]] = {}
+        self._bytes_of: Counter[str] = Counter()
         self._lock = Lock()
 
     def get(self, keys: Sequence[str], ttl: float) -> list[bytes | None]:
@@ -58,17 +64,21 @@ class MemoryStore(Store):
 
     def put(self, entries: Mapping[str, bytes], ttl: float) -> None:
         if sum(map(_size, entries, entries.values())) > self._max_bytes:
-            raise BridgeError(f"it is over the store's limit of {self._max_bytes} bytes", code="bridge.store.full")
+            raise self._full()
         now = time.monotonic()
         with self._lock:
+            while self._entries and self._entries[oldest := next(iter(self._entries))][0] <= now:
+                self._remove(oldest)
             for key, value in entries.items():
                 self._remove(key)
                 self._add(key, value, now + ttl)
-            while self._entries:
-                oldest, (expires, _) = next(iter(self._entries.items()))
-                if self._room >= 0 and expires > now:
-                    break
-                self._remove(oldest)
+            while self._room < 0:
+                [(largest, _)] = self._bytes_of.most_common(1)
+                self._remove(next(iter(self._keys_of[largest])))
+            if not entries.keys() <= self._entries.keys():
+                for key in entries:
+                    self._remove(key)
+                raise self._full()
 
     def delete(self, keys: Sequence[str]) -> None:
         with self._lock:
@@ -78,13 +88,28 @@ class MemoryStore(Store):
     def close(self) -> None:
         self.delete(list(self._entries))
 
+    def _full(self) -> BridgeError:
+        return BridgeError(f"it is over its share of the store's {self._max_bytes} bytes", code="bridge.store.full")
+
     def _add(self, key: str, value: bytes, expires: float) -> None:
+        owner, size = _owner(key), _size(key, value)
         self._entries[key] = expires, value
-        self._room -= _size(key, value)
+        self._keys_of.setdefault(owner, OrderedDict())[key] = None
+        self._bytes_of[owner] += size
+        self._room -= size
 
     def _remove(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
-            self._room += _size(key, entry[1])
+            owner, size = _owner(key), _size(key, entry[1])
+            del self._keys_of[owner][key]
+            self._bytes_of[owner] -= size
+            self._room += size
+            if not self._keys_of[owner]:
+                del self._keys_of[owner], self._bytes_of[owner]
+
+
+def _owner(key: str) -> str:
+    return key[: max(key.find(":"), 0)]
 
 
 def _size(key: str, value: bytes) -> int:
@@ -107,11 +132,13 @@ class SQLiteStore(Store):
 
     def get(self, keys: Sequence[str], ttl: float) -> list[bytes | None]:
         now = time.time()
-        with self._transaction(durable=False) as db:  # a renewal is not worth a wait for the disk
+        # A renewal is not worth a wait for the disk, nor a failed read when the disk is full.
+        with suppress(sqlite3.OperationalError), self._transaction(durable=False) as db:
             renewals = [(now + ttl, key, now) for key in keys]
             db.executemany("UPDATE codexbridge SET expires = ? WHERE key = ? AND expires > ?", renewals)
-            select = "SELECT value FROM codexbridge WHERE key = ? AND expires > ?"
-            return [row[0] if (row := db.execute(select, (key, now)).fetchone()) else None for key in keys]
+        select = "SELECT value FROM codexbridge WHERE key = ? AND expires > ?"
+        with self._lock:
+            return [row[0] if (row := self._db.execute(select, (key, now)).fetchone()) else None for key in keys]
 
     def put(self, entries: Mapping[str, bytes], ttl: float) -> None:
         now = time.time()
@@ -146,35 +173,60 @@ class SQLiteStore(Store):
             yield db
 
 
+class Outage:
+    """After a server has kept one call waiting, `guard` fails the next ones at once, so that they do not pile up."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        if (began := time.monotonic()) < self._until:
+            raise TimeoutError("the server has just failed to answer")
+        try:
+            yield
+        except Exception:
+            now = time.monotonic()
+            if now - began > _LONG_WAIT_SECONDS:
+                self._until = now + _PATIENCE_SECONDS
+            raise
+
+
 class RedisStore(Store):
     """Redis 6.2 or later, which replicas can share. Each call is one round trip. It needs the `redis` extra."""
 
     def __init__(self, url: str, *, prefix: str = "codexbridge:") -> None:
         with needs("redis"):
             import redis
+            from redis.backoff import NoBackoff
+            from redis.retry import Retry
+        retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))  # for a stale connection, and not for a silent server
         try:
             self._redis = redis.Redis.from_url(
-                url, socket_timeout=_PATIENCE_SECONDS, socket_connect_timeout=_PATIENCE_SECONDS
+                url, socket_timeout=_PATIENCE_SECONDS, socket_connect_timeout=_PATIENCE_SECONDS, retry=retry
             )
         except ValueError:  # its message can quote a piece of the password
             raise BridgeError("The Redis URL is malformed.", code="bridge.store.invalid") from None
-        self._prefix = prefix
+        self._prefix, self._outage = prefix, Outage()
 
     def get(self, keys: Sequence[str], ttl: float) -> list[bytes | None]:
         pipeline = self._redis.pipeline(transaction=False)
         for key in keys:
             pipeline.getex(self._prefix + key, px=ceil(ttl * 1000))
-        return list(pipeline.execute())
+        with self._outage.guard():
+            return list(pipeline.execute())
 
     def put(self, entries: Mapping[str, bytes], ttl: float) -> None:
         pipeline = self._redis.pipeline()
         for key, value in entries.items():
             pipeline.set(self._prefix + key, value, px=ceil(ttl * 1000))
-        pipeline.execute()
+        with self._outage.guard():
+            pipeline.execute()
 
     def delete(self, keys: Sequence[str]) -> None:
         if keys:
-            self._redis.delete(*(self._prefix + key for key in keys))
+            with self._outage.guard():
+                self._redis.delete(*(self._prefix + key for key in keys))
 
     def close(self) -> None:
         self._redis.close()

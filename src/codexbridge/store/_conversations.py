@@ -1,7 +1,7 @@
 """The rules of `previous_response_id` and `item_reference`, over any store."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from math import inf
@@ -20,6 +20,7 @@ from ..request.envelope import is_our_id
 from ..support.codec import Json, dumps, loads
 from ..support.validation import checked
 from ._backends import MemoryStore, Store
+from ._handles import replace_ids
 
 _VERSION = 1
 _MOST_ANCESTORS = 256
@@ -118,6 +119,14 @@ class Conversations:
             is_whole = bool(chain or not previous) and items.keys() >= set(references.values())
             saves, own = is_whole and given.store is not False, with_history(request, [])["input"]
             return PendingTurn(request if items else body, history if chain else None, saves, owner, list(chain), own)
+
+    def disown(self, body: Json, ids: list[str], owner: str) -> None:
+        """In a request for the upstream, replace those of the item ids that are not from `owner`'s stored turns."""
+        foreign = set(ids)
+        with suppress(Exception):  # a request that needs no stored turn must not fail with the store
+            found = self.store.get(_keys(owner, "item", ids), self._ttl)
+            foreign -= {name for name, turn in zip(ids, found, strict=True) if turn}
+        replace_ids(body, foreign, owner)
 
     def save(self, turn: PendingTurn, response: RequestBody) -> None:
         """Keep a turn, given its `stream.body()` or `reply.body`. Errors and failed turns are not kept.
