@@ -23,6 +23,15 @@ CLIENT_HEADERS = (
     "x-openai-subagent",
     "x-openai-internal-",
 )
+REPLY_HEADERS = (
+    "x-request-id",
+    "x-ratelimit-",
+    "x-codex-",
+    "x-models-etag",
+    "x-reasoning-included",
+    "openai-model",
+    "openai-processing-ms",
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     402: "insufficient_quota",

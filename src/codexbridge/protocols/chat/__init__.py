@@ -37,6 +37,6 @@ PROTOCOL = Protocol(
         },
         write_request=write_request,
         reader=ChatReader,
-        forwarding=Forwarding(unwrap=unwrap, request_headers=openai.CLIENT_HEADERS),
+        forwarding=Forwarding(unwrap=unwrap, request_headers=openai.CLIENT_HEADERS, reply_headers=openai.REPLY_HEADERS),
     ),
 )

@@ -67,6 +67,10 @@ PROTOCOL = Protocol(
         },
         write_request=write_request,
         reader=MessagesReader,
-        forwarding=Forwarding(unwrap=unwrap, request_headers=("anthropic-beta", "anthropic-version")),
+        forwarding=Forwarding(
+            unwrap=unwrap,
+            request_headers=("anthropic-beta", "anthropic-version"),
+            reply_headers=("request-id", "anthropic-ratelimit-"),
+        ),
     ),
 )

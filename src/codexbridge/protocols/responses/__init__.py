@@ -58,6 +58,12 @@ PROTOCOL = Protocol(
         },
         write_request=write_request,
         reader=ResponsesReader,
-        forwarding=Forwarding(unwrap=unwrap, accepts=accepts, fit=fit, request_headers=openai.CLIENT_HEADERS),
+        forwarding=Forwarding(
+            unwrap=unwrap,
+            accepts=accepts,
+            fit=fit,
+            request_headers=openai.CLIENT_HEADERS,
+            reply_headers=openai.REPLY_HEADERS,
+        ),
     ),
 )
