@@ -1,0 +1,67 @@
+"""What Claude asks of a request, in whichever protocol it is called."""
+
+from ..diagnostics import Diagnostics
+from ..request.model import Request
+from ..request.rules import OutputSchema, SchemaDialect
+from ..request.schemas import object_schemas, rewritten
+from ..support.codec import Json, dumps_text
+
+GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
+_SMALLEST_BUDGET = 1024
+_BOUNDS = (
+    "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems "
+    "minProperties maxProperties"
+).split()
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
+
+
+def _fit_output(schema: Json) -> OutputSchema | None:
+    if any(map(_is_open, object_schemas(schema))):
+        return None
+    loose = rewritten(schema, _with_bounds_described)
+    return OutputSchema(rewritten(loose, _closed), is_looser=loose != schema)
+
+
+def _is_open(node: Json) -> bool:
+    """Whether an object takes keys that its schema does not name, which structured output cannot say."""
+    return node.get("additionalProperties", "properties" not in node) is not False
+
+
+def _with_bounds_described(node: Json) -> Json:
+    """Structured output refuses these keywords. Like Anthropic's SDK, we move them into the description."""
+    if "oneOf" in node and "anyOf" not in node:
+        node["anyOf"] = node.pop("oneOf")
+    barred = _BOUNDS if node.get("format") in _FORMATS else [*_BOUNDS, "format"]
+    if bounds := {key: node.pop(key) for key in barred if key in node}:
+        node["description"] = f"{node.get('description', '')} {dumps_text(bounds)}".lstrip()
+    return node
+
+
+def _closed(node: Json) -> Json:
+    """Structured output needs `additionalProperties: false` on each object."""
+    return {"additionalProperties": False, **node} if "properties" in node else node
+
+
+# Anthropic's strict mode bars keywords such as `minimum` and caps the number of strict tools, and one such tool fails
+# the whole request. So another dialect's tool is never sent as strict.
+SCHEMAS = SchemaDialect(fit_output=_fit_output, takes_root_unions=False)
+
+
+def fit_thinking(
+    fields: Json, max_tokens: int, request: Request, log: Diagnostics, *, loop_is_unsigned: bool, is_prefill: bool
+) -> None:
+    """Lower the budget of the `thinking` in `fields`, or take it out where Claude would refuse it."""
+    thinking = fields.get("thinking", {})
+    if "budget_tokens" not in thinking:
+        return
+    if loop_is_unsigned:
+        obstacle = "the tool loop under way did not begin with signed thinking"
+    elif is_prefill:
+        obstacle = "Anthropic cannot think after a prefill"
+    elif max_tokens <= _SMALLEST_BUDGET:
+        obstacle = "the token limit leaves no room for thinking"
+    else:  # the budget counts toward the limit
+        thinking["budget_tokens"] = min(thinking["budget_tokens"], max(_SMALLEST_BUDGET, int(0.8 * max_tokens)))
+        return
+    log.degraded("reasoning.off", request.option_paths.get("effort", "effort"), obstacle)
+    del fields["thinking"]
