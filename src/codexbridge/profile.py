@@ -30,7 +30,7 @@ _PLAIN_FOR_ALL: Json = {
     "efforts": FrozenDict(),
     "forces_while_thinking": True,
     "samples_while_thinking": True,
-    "think_tags": False,
+    "think_tags": "open_models",
     "notice_role": "user",
     "opens_with_user": False,
     "call_id_pattern": ".+",
@@ -42,6 +42,7 @@ _PLAIN_FOR_ALL: Json = {
 _PATCHED = ("fields", "headers", "extra_body", "extra_body_when", "finish_reasons")
 _FUNCTIONS = ("reader", "rewrite")
 _LONGEST_MODEL_NAME = 2048  # a client chooses the name, and the cache keeps it
+_Condition = Literal["streaming", "translating", "translating_a_stream", "replaying"]
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 _HeaderName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9!#$%&'*+.^_`|~-]+\Z")]
 _HeaderValue = Annotated[str, msgspec.Meta(pattern=r"\A[\t -~]*\Z")]
@@ -100,14 +101,23 @@ class Profile:
 
     A vendor's own option keeps the client's name. Options that are not listed are dropped and reported.
     """
+    max_stops: _Positive | None = None
+    """All. The most stop sequences that it takes. The text is cut at any others here."""
+    refused_fields: tuple[str, ...] = ()
+    """All. Fields that it refuses, by their names on the wire. They are taken out of forwarded requests too.
+
+    `derive` adds those that a change takes out of `fields`.
+    """
     extra_body: Mapping[str, Any] = field(default_factory=FrozenDict)
     """All. Fields to add to every request. `None` removes a field."""
-    extra_body_when: Mapping[Literal["streaming", "replaying"], Mapping[str, Any]] = field(default_factory=FrozenDict)
-    """All. Fields to add only when `"streaming"`, or only when `"replaying"` earlier reasoning."""
+    extra_body_when: Mapping[_Condition, Mapping[str, Any]] = field(default_factory=FrozenDict)
+    """All. Fields to add when `"streaming"`, `"translating"`, `"translating_a_stream"` or `"replaying"` reasoning."""
     max_output_tokens: _Positive | None = None
     """All. The highest token limit that it takes. A higher one is lowered to this."""
     context_window: _Positive | None = None
-    """All. How many tokens the model holds, input and output together."""
+    """All. How many tokens the model holds, input and output together. A token limit is lowered to fit."""
+    truncates: bool = False
+    """All. Set this if it silently cuts a prompt that overflows `context_window`. Such a prompt is then refused."""
 
     efforts: Mapping[str, Mapping[str, Any]] = _PLAIN
     """All. The fields to send for each effort level, and for `"auto"`. A level that is missing takes the nearest."""
@@ -120,14 +130,21 @@ class Profile:
     samples_while_thinking: bool = _PLAIN
     """All. Clear this if it refuses temperature and the like while thinking. They are then dropped."""
     reasoning_field: Literal["as_received", "reasoning_content", "reasoning", "content"] | None = "as_received"
-    """Chat and Responses. The field in which earlier reasoning goes back, or `None` if the provider takes none."""
+    """Chat, Responses and Gemini. The field in which earlier reasoning goes back, or `None` if it takes none."""
     requires_reasoning: bool = False
     """Chat. Set this if every assistant message needs the reasoning field. A placeholder fills it where needed."""
     unsigned_call: Mapping[str, Any] | None = None
-    """Chat. The `extra_content` to send with a turn whose first call has no signature."""
-    think_tags: bool = _PLAIN
-    """All. Whether a leading `<think>` section of the model's text becomes reasoning."""
+    """Chat and Gemini. What to add to a turn's first call if it has no signature. In Chat it is `extra_content`."""
+    replays_state: bool = True
+    """All. Clear this if it refuses signed or encrypted reasoning in the history. That is then left out."""
+    think_tags: bool | Literal["open_models", "opened"] = _PLAIN
+    """All. Whether a leading `<think>` section of the text becomes reasoning.
 
+    `"open_models"` leaves Claude, GPT and Gemini out. Set `"opened"` if the model's template writes the opening tag.
+    """
+
+    roles: tuple[Literal["system", "developer"], ...] = ("system", "developer")
+    """All. The roles that it takes for instructions. Without `system`, instructions go up as the user's words."""
     notice_role: Literal["user", "system", "developer"] = _PLAIN
     """Chat and Responses. The role for a system message in mid-conversation."""
     joins_user_messages: bool = False
@@ -144,8 +161,12 @@ class Profile:
     """All. Which images it reads: `"inline"` excludes web addresses. A note stands in for an image that it cannot."""
     files: bool = True
     """All. Clear this if it reads no files. A text file then goes as text, and a note stands in for any other."""
+    file_part: Literal["file", "image_url", "document_url"] = "file"
+    """Chat. The type of the content part in which it takes a PDF."""
     cache_control: bool = _PLAIN
     """Chat and Messages. Whether it takes Anthropic's cache marks."""
+    needs_cache_marks: bool = False
+    """Chat. Set this if it caches nothing unasked. A request with no cache marks then gets some."""
 
     tools: Literal["native", "prompted"] = "native"
     """All. Set this to `"prompted"` for a model with no tool calling. The prompt then describes the tools."""
@@ -161,11 +182,15 @@ class Profile:
     """All. The most tools in one request. A request with more is refused."""
     bare_refs: bool = False
     """All. Set this if it refuses a tool's schema that has `type` beside `$ref` or `anyOf`."""
+    needs_items: bool = False
+    """All. Set this if it refuses a tool's schema that has an array with no `items`."""
+    refused_keywords: tuple[str, ...] = ()
+    """All. JSON Schema keywords that it refuses in a tool's schema. They move into the description."""
     formats: tuple[Literal["json_object", "json_schema"], ...] = _PLAIN
     """All. The output formats that it enforces. Any other is asked for in the prompt, and checked here."""
     formats_with_tools: bool = True
     """All. Clear this if it cannot enforce a format in a request that has tools."""
-    web_search: Literal["openai", "anthropic", "zhipu", "xiaomi"] | None = None
+    web_search: Literal["openai", "anthropic", "google", "zhipu", "xiaomi"] | None = None
     """All. The style of its hosted web search, if it has one."""
     image_host_model: str = "gpt-5.4-mini"
     """Responses. The model that hosts the image tool for Images clients."""
@@ -180,6 +205,10 @@ class Profile:
     """Those with a route for counting tokens. Whether it serves that route. If not, the relay gives an estimate."""
     codex_backend: bool = False
     """Responses. Set this for the ChatGPT Codex backend, which speaks a narrow dialect."""
+    claude_host: Literal["bedrock", "vertex"] | None = None
+    """Messages. The cloud that serves Claude, which takes the model in the path and the API's version in the body."""
+    betas: tuple[str, ...] = ()
+    """Messages. With `claude_host`, the `anthropic-beta` flags that the cloud knows. A client's others are dropped."""
 
     finish_reasons: Mapping[str, str] = field(default_factory=FrozenDict)
     """All. Its own finish reasons, in lower case, each mapped to `stop`, `length` or `content_filter`."""
@@ -211,6 +240,8 @@ class Profile:
             raise BridgeError(f"A profile has no field {unknown[0]!r}.", code="bridge.profile.invalid", path=unknown[0])
         if changes.get("protocol", self.protocol) != self.protocol:
             changes = dict.fromkeys(_plain_values(self.protocol), _PLAIN) | changes
+        elif changes.get("fields") is not None and "refused_fields" not in changes:
+            changes["refused_fields"] = self._refused_beside(_checked("fields", changes["fields"], Mapping[str, str]))
         if "models" in changes or not self.models:
             return replace(self, **changes)
         changed = replace(self, **changes, models=FrozenDict())
@@ -234,8 +265,9 @@ class Profile:
 
     @cached_property
     def issuer(self) -> str:
-        """The label on this provider's envelopes. Their state returns only to the same name and base URL."""
-        return sha256(f"{self.name} {self.base_url.rstrip('/')}".encode()).hexdigest()[:12]
+        """The label on this provider's envelopes. Their state returns only to the same name and address."""
+        place = "".join(f" {value.strip().lower()}" for value in (self.region, self.project, self.resource) if value)
+        return sha256(f"{self.name} {self.base_url.rstrip('/')}{place}".encode()).hexdigest()[:12]
 
     @cached_property
     def accepts_call_id(self) -> Callable[[str], object]:
@@ -255,6 +287,11 @@ class Profile:
 
     def _first_match(self, model: str) -> Self:
         return next((variant for pattern, variant in self._variants if fnmatchcase(model.lower(), pattern)), self)
+
+    def _refused_beside(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+        """What is refused once `fields` replace ours: whatever we took or refused, and they do not name."""
+        known = dict.fromkeys((*self.refused_fields, *self.fields.values()))
+        return tuple(name for name in known if name not in fields.values())
 
     def _yielding(self, entry: Mapping[str, Any], changed: Self, names: Iterable[str]) -> Json:
         """A model's entry that no longer undoes what `changed` has for these fields."""

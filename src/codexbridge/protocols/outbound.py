@@ -26,7 +26,7 @@ class _Outline(Struct):
 
 
 def can_forward(profile: Profile, client: str) -> bool:
-    return takes_native(profile, client) and profile.reader is None
+    return takes_native(profile, client) and profile.reader is None and profile.tools == "native"
 
 
 def translated(body: Json, model: str, context: Context) -> Json:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from .model import ToolKind
 
 _LONGEST_NAME = 64
-_is_legal = re.compile(rf"[A-Za-z0-9_-]{{1,{_LONGEST_NAME}}}").fullmatch
+_is_legal = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}").fullmatch  # Gemini refuses a leading digit or hyphen
 _Key = tuple[str, str, str]
 
 
@@ -87,7 +87,10 @@ def _flatten(key: _Key) -> str:
     _, namespace, name = key
     if namespace:
         name = f"{namespace.removesuffix('__')}__{name}"
-    return name if _is_legal(name) else _hashed(re.sub(r"[^A-Za-z0-9_-]", "_", name[:_LONGEST_NAME]), key)
+    if _is_legal(name):
+        return name
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", name[:_LONGEST_NAME])
+    return _hashed(stem if _is_legal(stem) else f"_{stem}", key)
 
 
 def _hashed(name: str, key: _Key) -> str:

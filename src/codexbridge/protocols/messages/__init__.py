@@ -5,6 +5,7 @@ from ...profile import named
 from ...support.codec import Json
 from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
 from .call_ids import LEGAL_ID
+from .cloud import finish_request
 from .forward import unwrap
 from .reader import MessagesReader
 from .request_reader import read_request
@@ -66,6 +67,7 @@ PROTOCOL = Protocol(
             "opens_with_user": True,
         },
         write_request=write_request,
+        finish_request=finish_request,
         reader=MessagesReader,
         forwarding=Forwarding(
             unwrap=unwrap,

@@ -10,17 +10,16 @@ from ...request.model import Call, File, Image, Message, Native, Part, Reasoning
 from ...request.options import merge, write_options
 from ...request.schemas import without_root_union
 from ...support.codec import Json
+from ..anthropic import GENEROUS_MAX_TOKENS, fit_thinking
 from ..fields import objects_in, without_none
 from .cache import place_cache_marks
 
-_GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
-_SMALLEST_BUDGET = 1024
 _CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
 _SEALED_TYPES = ("thinking", "_tool_use", "_tool_result", "compaction", "container_upload")
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
-    body: Json = {"model": request.model, "max_tokens": profile.max_output_tokens or _GENEROUS_MAX_TOKENS}
+    body: Json = {"model": request.model, "max_tokens": profile.max_output_tokens or GENEROUS_MAX_TOKENS}
     history = _HistoryWriter(request, log)
     body |= history.write()
     if request.streaming:
@@ -40,7 +39,10 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if "temperature" in request.options:
         _fit_sampling(request.options, log)
     write_options(body, request, profile, log)
-    _fit_thinking(body, request, history, log)
+    is_prefill = body["messages"][-1]["role"] == "assistant"
+    fit_thinking(
+        body, body["max_tokens"], request, log, loop_is_unsigned=history.loop_is_unsigned, is_prefill=is_prefill
+    )
     if profile.cache_control:
         place_cache_marks(body, history.marked, may_add=request.protocol != "messages", log=log)
     return body
@@ -84,27 +86,6 @@ def _fit_sampling(options: Json, log: Diagnostics) -> None:
     if options["temperature"] > 1:
         log.degraded("option.clamped", "temperature", "Anthropic's highest is 1")
         options["temperature"] = 1
-
-
-def _fit_thinking(body: Json, request: Request, history: "_HistoryWriter", log: Diagnostics) -> None:
-    thinking = body.get("thinking", {})
-    if "budget_tokens" not in thinking:
-        return
-    if obstacle := _obstacle_to_thinking(body, history):
-        log.degraded("reasoning.off", request.option_paths.get("effort", "effort"), obstacle)
-        del body["thinking"]
-    elif thinking["budget_tokens"] > 0.8 * body["max_tokens"]:  # the budget counts toward the limit
-        thinking["budget_tokens"] = max(_SMALLEST_BUDGET, int(0.8 * body["max_tokens"]))
-
-
-def _obstacle_to_thinking(body: Json, history: "_HistoryWriter") -> str | None:
-    if history.loop_is_unsigned:
-        return "the tool loop under way did not begin with signed thinking"
-    if body["messages"][-1]["role"] == "assistant":
-        return "Anthropic cannot think after a prefill"
-    if body["max_tokens"] <= _SMALLEST_BUDGET:
-        return "the token limit leaves no room for thinking"
-    return None
 
 
 def sealed_blocks(state: Json) -> list[Json]:
