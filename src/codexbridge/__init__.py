@@ -4,38 +4,48 @@ from .bridge import Bridge, rewrite_request, strip_envelopes
 from .diagnostics import Diagnostic
 from .errors import BridgeError, RequestError, UpstreamError
 from .exchange import Exchange
+from .filters.pattern import PatternFilter
 from .framing.sse import ServerSentEvent, SSEDecoder, encode_sse
+from .hooks import TextFilter, ToolCall
 from .limits import Limits
 from .providers import Profile, get_profile
 from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.identity import ToolIdentityMap
+from .request.model import Request
 from .response_machine import ResponseStreamStateMachine, map_provider_deltas_to_events
 from .stream.delta import ProviderStreamDelta, validate_delta
+from .stream.delta_stream import DeltaStream
 from .stream.driver import Stream
-from .stream.ending import Ending, ResponseStreamPhase
+from .stream.ending import Ending, ResponseStreamPhase, Usage
 from .stream.moves import Hold
 
 __all__ = [
     "AdaptedRequest",
     "Bridge",
     "BridgeError",
+    "DeltaStream",
     "Diagnostic",
     "Ending",
     "Exchange",
     "ExchangeRecord",
     "Hold",
     "Limits",
+    "PatternFilter",
     "Profile",
     "ProviderStreamDelta",
     "Reply",
+    "Request",
     "RequestError",
     "ResponseStreamPhase",
     "ResponseStreamStateMachine",
     "SSEDecoder",
     "ServerSentEvent",
     "Stream",
+    "TextFilter",
+    "ToolCall",
     "ToolIdentityMap",
     "UpstreamError",
+    "Usage",
     "encode_sse",
     "get_profile",
     "map_provider_deltas_to_events",

@@ -1,22 +1,25 @@
 """The entry point: from a client's request to an exchange."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from .diagnostics import Diagnostics
 from .errors import BridgeError, RequestError
 from .exchange import Exchange
+from .hooks import CallHook, Hooks, RequestHook, TextFilter, refuse_coroutine
 from .limits import DEFAULT_LIMITS, Limits
+from .pipeline.intake import Intake
 from .profile import Profile
 from .protocols import CLIENTS, RULES, UPSTREAMS
-from .protocols.base import join_url
-from .protocols.outbound import can_forward, forward, translated
+from .protocols.outbound import can_forward
 from .providers.builtin import as_profile
 from .records import AdaptedRequest
 from .request.body import RequestBody, read_body
 from .request.context import Context, Target
 from .request.envelope import ID_MARK, Opener, new_id
+from .request.model import Request
 from .stream.ending import TerminalHook
 from .support.codec import Json, dumps
 
@@ -24,12 +27,18 @@ if TYPE_CHECKING:
     from . import types
 
 Event = TypeVar("Event")
+_NO_HOOKS = Hooks()
+_A_TURN = Target()
 
 
 class _Options(TypedDict, total=False):
     strict: bool
     limits: Limits
+    on_request: RequestHook | None
+    text_filter: Callable[[], TextFilter] | None
+    on_call: CallHook | None
     on_terminal: TerminalHook | None
+    search_rounds: int
     clock: Callable[[], float]
     ids: Callable[[], str]
 
@@ -37,11 +46,27 @@ class _Options(TypedDict, total=False):
 class Bridge(Generic[Event]):
     """Translates between one client protocol and one provider. It is immutable, so threads can share it.
 
-    `strict` refuses a request that would lose anything. `on_terminal` sees each ending before the client does, and
-    may return another. `clock` and `ids` are there to make the output repeatable.
+    `strict` refuses a request that would lose anything. `clock` and `ids` are there to make the output repeatable.
+
+    The hooks hold for every protocol, and one that raises fails the turn. `on_request` may change the neutral request,
+    or raise `RequestError`. `text_filter` makes a `TextFilter` for each block of the model's text. `on_call` sees each
+    whole call, and returns None, a changed call or `call.fail(...)`. `on_terminal` sees each ending before the client
+    does, and may return another.
+
+    With `search_rounds`, a client's live search is left to the host where the provider has none: see `Hold`.
     """
 
-    __slots__ = ("_client", "_clock", "_ids", "_limits", "_on_terminal", "_profile", "_strict")
+    __slots__ = (
+        "_client",
+        "_clock",
+        "_hooks",
+        "_ids",
+        "_limits",
+        "_on_terminal",
+        "_profile",
+        "_search_rounds",
+        "_strict",
+    )
 
     @overload
     def __init__(
@@ -77,7 +102,11 @@ class Bridge(Generic[Event]):
         *,
         strict: bool = False,
         limits: Limits = DEFAULT_LIMITS,
+        on_request: RequestHook | None = None,
+        text_filter: Callable[[], TextFilter] | None = None,
+        on_call: CallHook | None = None,
         on_terminal: TerminalHook | None = None,
+        search_rounds: int = 0,
         clock: Callable[[], float] = time.time,
         ids: Callable[[], str] = new_id,
     ) -> None:
@@ -90,6 +119,8 @@ class Bridge(Generic[Event]):
         self._strict = strict
         self._limits = limits
         self._on_terminal = on_terminal
+        self._hooks = _NO_HOOKS.joined(on_request, text_filter, on_call)
+        self._search_rounds = search_rounds
         self._clock = clock
         self._ids = ids
 
@@ -103,6 +134,18 @@ class Bridge(Generic[Event]):
         """The provider's profile."""
         return self._profile
 
+    def with_hooks(
+        self,
+        *,
+        on_request: RequestHook | None = None,
+        text_filter: Callable[[], TextFilter] | None = None,
+        on_call: CallHook | None = None,
+    ) -> Self:
+        """A bridge that runs these hooks too, after its own."""
+        bridge = copy(self)
+        bridge._hooks = self._hooks.joined(on_request, text_filter, on_call)
+        return bridge
+
     def begin(
         self,
         body: RequestBody,
@@ -112,89 +155,69 @@ class Bridge(Generic[Event]):
         model: str | None = None,
         api_key: str | None = None,
         history: Sequence[Json] | None = None,
+        edited: Request | None = None,
     ) -> Exchange[Event]:
         """Translate a client's request, or raise `RequestError`.
 
         `path` and `headers` are the client's. `model` replaces its model for the upstream, while the reply keeps the
         client's. `api_key` goes into the upstream's headers and is kept out of errors. `history` is the items that
-        a `previous_response_id` stands for.
+        a `previous_response_id` stands for. `edited` is what `edit` returned for this body; `on_request` is then not
+        run again.
         """
-        client = CLIENTS[self._client]
-        headers = {name.lower(): value for name, value in headers.items()} if headers else {}
         try:
-            return self._begin(body, path or client.path, headers, model, api_key, history)
+            intake = self._intake(body, path, headers, history)
+            if edited is None and self._hooks.on_request:
+                edited = intake.read()
+                for hook in self._hooks.on_request:
+                    refuse_coroutine(hook(edited))
+            request, search = intake.prepare(edited, model, api_key, self._hooks, self._search_rounds)
+            self._refuse_losses(intake.context.log)
         except RequestError as error:
-            error.body = dumps(client.error_body(error))
+            self._add_body(error)
             raise
+        return Exchange(intake.context, intake.path, request, self._on_terminal, self._hooks, search)
+
+    async def edit(
+        self,
+        body: RequestBody,
+        *,
+        path: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        history: Sequence[Json] | None = None,
+    ) -> Request | None:
+        """Run `on_request`, which may be a coroutine here. Any bridge for this client can `begin` with the result."""
+        if not self._hooks.on_request:
+            return None
+        try:
+            request = self._intake(body, path, headers, history).read()
+            for hook in self._hooks.on_request:
+                if isinstance(pending := hook(request), Awaitable):
+                    await pending
+        except RequestError as error:
+            self._add_body(error)
+            raise
+        return request
 
     def begin_without_request(self, *, model: str = "", streaming: bool = True) -> Exchange[Event]:
         """An exchange for a reply whose request was sent by other means. Every tool comes back as a function."""
-        context = self._context(self._profile.for_model(model), Target())
-        context.model, context.upstream_model, context.streaming = model, model, streaming
-        context.forwards = can_forward(context.profile, self._client)
-        return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal)
+        context = self._context()
+        context.profile, context.model, context.upstream_model = self._profile.for_model(model), model, model
+        context.streaming = streaming
+        context.forwards = can_forward(context.profile, self._client) and not self._hooks.see_reply
+        return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal, self._hooks)
 
-    def _begin(
-        self,
-        given: RequestBody,
-        path: str,
-        headers: dict[str, str],
-        alias_for: str | None,
-        api_key: str | None,
-        history: Sequence[Json] | None,
-    ) -> Exchange[Event]:
-        client = CLIENTS[self._client]
-        target = client.target(path)
-        data, sent = client.parse(given, headers, self._limits)
-        asked_model = target.model or str(sent.get("model") or "")
-        model = alias_for or asked_model
-        context = self._context(self._profile.for_model(model), target)
-        context.model, context.upstream_model, context.renamed = asked_model, model, model != asked_model
-        context.settings = sent | dict.fromkeys(client.conversation_keys)
-        context.from_codex = "client_metadata" in sent or _names_codex(headers)
+    def _intake(
+        self, body: RequestBody, path: str | None, headers: Mapping[str, str] | None, history: Sequence[Json] | None
+    ) -> Intake:
+        return Intake(self._context(), body, path, headers, history)
 
-        body = sent if history is None or client.with_history is None else client.with_history(sent, history)
-        if alias_for and target.model is None:
-            body = {**body, "model": alias_for}
-        request = self._upstream_request(body, data if body is sent else None, headers, model, context)
-        if self._strict and (loss := next((found for found in context.log if found.action != "repaired"), None)):
-            message = f"strict mode refuses to lose this: {loss.message}."
-            raise RequestError(message, code="lossy_request", path=loss.path)
-        if api_key:
-            request.headers |= context.profile.auth_headers(api_key)
-        return Exchange(context, path.partition("?")[0].rstrip("/"), request, self._on_terminal)
-
-    def _upstream_request(
-        self, body: Json, data: bytes | None, headers: dict[str, str], model: str, context: Context
-    ) -> AdaptedRequest[Any]:
-        """`data` is the body as the client encoded it, unless that has been changed since."""
-        profile, operation = context.profile, context.target.operation
-        upstream = UPSTREAMS[profile.protocol]
-        context.forwards = can_forward(profile, self._client) and upstream.forwarding.accepts(body, context)
-        if operation == "count_tokens" and not (context.forwards and profile.counts_tokens):
-            raise RequestError(f"{profile.name} does not count tokens.", code="unsupported_route", status=404)
-        context.headers = {"content-type": "application/json", **upstream.headers, **profile.headers}
-        if context.forwards:
-            data = forward(body, data, headers, context)
-        else:
-            body, data, operation = translated(body, model, context), None, "generate"
-        if upstream.finish_request(body, context):
-            data = None
-        if profile.rewrite is not None:
-            body, data = profile.rewrite(body), None
-            context.renamed = body.get("model", model) != context.model
-        path = upstream.path_for(profile, operation, model, streaming=context.streaming)
-        context.url = join_url(profile.base_url, path)
-        context.request_body = data or dumps(body)
-        return AdaptedRequest(path, context.url, context.headers, body, context.request_body, tuple(context.log))
-
-    def _context(self, profile: Profile, target: Target) -> Context:
+    def _context(self) -> Context:
         client = CLIENTS[self._client]
         return Context(
-            profile=profile,
+            profile=self._profile,
             client=self._client,
-            target=target,
-            framing=target.framing or client.framing,
+            target=_A_TURN,
+            framing=client.framing,
             limits=self._limits,
             log=Diagnostics(),
             clock=self._clock,
@@ -203,9 +226,13 @@ class Bridge(Generic[Event]):
             draws=client.draws,
         )
 
+    def _refuse_losses(self, log: Diagnostics) -> None:
+        if self._strict and (loss := next((found for found in log if found.action != "repaired"), None)):
+            message = f"strict mode refuses to lose this: {loss.message}."
+            raise RequestError(message, code="lossy_request", path=loss.path)
 
-def _names_codex(headers: dict[str, str]) -> bool:
-    return bool(headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()
+    def _add_body(self, error: RequestError) -> None:
+        error.body = dumps(CLIENTS[self._client].error_body(error))
 
 
 def strip_envelopes(body: RequestBody, protocol: str) -> dict[str, Any]:

@@ -1,32 +1,32 @@
 """One request and its reply."""
 
 from collections.abc import Mapping
-from functools import partial
 from math import ceil
+from operator import add
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from .diagnostics import Diagnostic, Diagnostics
+from .diagnostics import Diagnostic
 from .errors import BridgeError, UpstreamError
-from .filters import with_filters
 from .framing import FRAMINGS
 from .framing.base import first_byte
+from .hooks import Hooks
+from .pipeline.pipes import forwarding_pipe, translating_machine, translating_pipe, with_hooks
 from .protocols import CLIENTS, UPSTREAMS
 from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.context import Context
 from .stream.delta_reader import DeltaReader
+from .stream.delta_stream import DeltaStream
 from .stream.driver import Pipe, Stream
-from .stream.ending import Ending, TerminalHook
-from .stream.forwarder import Forwarder
+from .stream.ending import Ending, TerminalHook, Usage
 from .stream.machine import Machine
-from .stream.reader import NoTurnReader
-from .stream.transcript import Transcript
-from .stream.writer import Writer
+from .stream.reader import Reader
 from .support.codec import dumps, loads_object
 from .support.upstream_errors import read_error_body
 
 if TYPE_CHECKING:
+    from .pipeline.search import Search
     from .types import UpstreamRequest
 
 Event = TypeVar("Event")
@@ -38,15 +38,36 @@ JSON_HEADERS = {"content-type": "application/json"}
 class Exchange(Generic[Event]):
     """Made by `Bridge.begin`. Send `request`, then hand the answer to one of `stream`, `events` and `reply`."""
 
-    __slots__ = ("_context", "_failure", "_machine", "_on_terminal", "_path", "_request", "profile", "streaming")
+    __slots__ = (
+        "_context",
+        "_failure",
+        "_hooks",
+        "_machine",
+        "_on_terminal",
+        "_path",
+        "_request",
+        "_search",
+        "_spent",
+        "profile",
+        "streaming",
+    )
 
     def __init__(
-        self, context: Context, path: str, request: AdaptedRequest[Any] | None, on_terminal: TerminalHook | None
+        self,
+        context: Context,
+        path: str,
+        request: AdaptedRequest[Any] | None,
+        on_terminal: TerminalHook | None,
+        hooks: Hooks,
+        search: "Search | None" = None,
     ) -> None:
         self._context = context
         self._path = path
         self._request = request
         self._on_terminal = on_terminal
+        self._hooks = hooks
+        self._search = search
+        self._spent: Usage | None = None  # by earlier requests of the same turn
         self._machine: Machine | None = None  # that of the latest reading, since a request can be sent again
         self._failure: Ending | None = None  # one that came from outside the reply
         self.profile = context.profile
@@ -56,7 +77,7 @@ class Exchange(Generic[Event]):
 
     @property
     def request(self) -> "AdaptedRequest[UpstreamRequest]":
-        """The request for the upstream."""
+        """The request for the upstream. After a search, it is the next one."""
         if self._request is None:
             raise BridgeError("This exchange was begun without a request.", code="bridge.exchange.no_request")
         return self._request
@@ -104,7 +125,7 @@ class Exchange(Generic[Event]):
             status=error.status if error else 200 if ending else None,
             outcome=ending.phase.value if ending else machine.phase.value if machine else "idle",
             error=error.code if error else None,
-            usage=machine.usage if machine else None,
+            usage=ending.usage if ending else _total(self._spent, machine.usage if machine else None),
             first_output_seconds=None if first_output is None else first_output - context.began,
             duration_seconds=(ended or context.clock()) - context.began,
             diagnostics=tuple(dict.fromkeys(diagnostic.code for diagnostic in context.log)),
@@ -120,6 +141,27 @@ class Exchange(Generic[Event]):
     def events(self) -> Stream[list[Event]]:
         """Translate a 2xx answer as it arrives, into the client's events as typed dicts."""
         return self._open(as_events=True)
+
+    def deltas(self) -> DeltaStream:
+        """Turn your own model's `ProviderStreamDelta`s into the client's stream, or its whole reply."""
+        stream = self._translating(as_events=not self.streaming, reader=DeltaReader)
+        return DeltaStream(stream, None if self.streaming else lambda: self.reply_from(stream).body)
+
+    @property
+    def may_pause(self) -> bool:
+        """Whether a hook or a search can pause the reply. `reply` cannot wait, so then use `collect` in its place."""
+        return bool(self._hooks.on_call or self._search)
+
+    def collect(self) -> Stream[Any]:
+        """For a client that asked for no stream: a `Stream` whose output you discard, and then give to `reply_from`."""
+        return self._translating(as_events=True)
+
+    def reply_from(self, stream: Stream[Any]) -> Reply:
+        """The whole reply that a stream from `collect` has gathered. It closes the stream."""
+        stream.close()
+        if stream.ending and stream.ending.error:
+            return self.fail(stream.ending.error)
+        return Reply(200, dict(JSON_HEADERS), dumps(stream.body()))
 
     def reply(self, status: int, body: bytes | str, headers: Mapping[str, str] | None = None) -> Reply:
         """Translate a whole answer: JSON, a stream or an error. The result is a stream if the client asked for one."""
@@ -145,7 +187,7 @@ class Exchange(Generic[Event]):
         """The answer for a failure that came before anything was sent to the client, such as a refused connection."""
         context, client, known = self._context, CLIENTS[self._context.client], self.ending
         if known is None or known.error is not error:
-            usage = self._machine.usage if self._machine else None
+            usage = known.usage if known else _total(self._spent, self._machine.usage if self._machine else None)
             self._failure = Ending("error", usage=usage, error=context.blank_error(error))
         if self.streaming and client.fails_in_stream(error):
             writer, ending = client.writer(context), Ending("error", error=error)
@@ -159,42 +201,59 @@ class Exchange(Generic[Event]):
         return Reply(error.status, JSON_HEADERS | wait, dumps(client.error_body(error)))
 
     def _open(self, *, as_events: bool, hold_ending: bool = False) -> Stream[Any]:
-        forwards = self._context.forwards
-        # A JSON body has no frames to forward, so a stream is written for it.
-        pipe_for_json = partial(self._pipe, forwards=False, hold_ending=hold_ending) if forwards else None
-        pipe = self._pipe(forwards=forwards, hold_ending=hold_ending)
+        if not self._context.forwards:
+            return self._translating(as_events=as_events, hold_ending=hold_ending)
+
+        def pipe_for_json() -> Pipe:  # a JSON body has no frames to forward, so a stream is written for it
+            machine = translating_machine(self._context, self._on_terminal, hold_ending=hold_ending)
+            return self._watch(translating_pipe(machine, machine))
+
+        pipe = self._watch(forwarding_pipe(self._context, self._on_terminal, hold_ending=hold_ending))
         return Stream(pipe, FRAMINGS[self.profile.framing], as_events=as_events, pipe_for_json=pipe_for_json)
 
-    def _pipe(self, *, forwards: bool, hold_ending: bool = False) -> Pipe:
-        context, profile = self._context, self.profile
-        writer = CLIENTS[context.client].writer(context)
-        read = DeltaReader if profile.reader is not None else UPSTREAMS[profile.protocol].reader
-        if not forwards:
-            self._machine = machine = Machine(context, writer, self._on_terminal, hold_ending=hold_ending)
-            self._failure = None
-            return read(Transcript(machine, with_filters(machine, context))), None
-        # The machine only watches. Nothing is lost on this path, so what the reader cannot place is not reported.
-        watching = replace(context, log=Diagnostics())
-        self._machine = machine = Machine(watching, Writer(watching), self._on_terminal, hold_ending=hold_ending)
-        self._failure = None
-        reader = (NoTurnReader if context.target.operation == "count_tokens" else read)(Transcript(machine))
-        return reader, Forwarder(reader, writer, FRAMINGS[profile.framing])
+    def _translating(
+        self, *, as_events: bool, hold_ending: bool = False, reader: type[Reader] | None = None
+    ) -> Stream[Any]:
+        context, search = self._context, self._search
+        machine = translating_machine(context, self._judge if search else self._on_terminal, hold_ending=hold_ending)
+        after_filters = with_hooks(machine, self._hooks)
+        if search is not None:
+
+            def ask_again() -> None:
+                self._spent, machine.usage = _total(self._spent, machine.usage), None
+                self._request = search.next_request(context)
+                stream.read_anew(translating_pipe(machine, after_filters))
+
+            after_filters = search.filter(context, after_filters, ask_again)
+        pipe = self._watch(translating_pipe(machine, after_filters, reader))
+        stream: Stream[Any] = Stream(pipe, FRAMINGS[self.profile.framing], as_events=as_events)
+        return stream
+
+    def _watch(self, pipe: Pipe) -> Pipe:
+        self._machine, self._failure = pipe[0].transcript.machine, None
+        return pipe
+
+    def _judge(self, ending: Ending) -> Ending:
+        ending = replace(ending, usage=_total(self._spent, ending.usage))
+        return (self._on_terminal and self._on_terminal(ending)) or ending
 
     def _unstreamed_reply(self, body: bytes) -> Reply:
         framing = FRAMINGS[self.profile.framing]
         is_whole = framing.is_whole_body(first_byte(body), streamed=False)
-        forwards = self._context.forwards and (is_whole or UPSTREAMS[self.profile.protocol].reader.ends_with_body)
-        reader, forwarder = pipe = self._pipe(forwards=forwards)
-        # Events cost less than bytes where they are written, and more where they are forwarded. Neither is used.
-        stream: Stream[Any] = Stream(pipe, framing, as_events=not forwards)
+        if not (self._context.forwards and (is_whole or UPSTREAMS[self.profile.protocol].reader.ends_with_body)):
+            stream = self.collect()
+            stream.feed(body)
+            return self.reply_from(stream)
+        reader, forwarder = self._watch(forwarding_pipe(self._context, self._on_terminal, hold_ending=False))
+        stream = Stream((reader, forwarder), framing, as_events=False)
         stream.feed(body)
         stream.close()
         own_reply = forwarder.whole_reply() if forwarder else None
-        error = stream.ending.error if stream.ending else None
+        failed = stream.ending is not None and stream.ending.error is not None
         # A forwarded reply that holds output is the client's to judge, whatever we make of it.
-        if error is not None and not (own_reply and is_whole and reader.transcript.has_output):
-            return self.fail(error)
-        return Reply(200, dict(JSON_HEADERS), own_reply or dumps(stream.body()))
+        if own_reply and (not failed or (is_whole and reader.transcript.has_output)):
+            return Reply(200, dict(JSON_HEADERS), own_reply)
+        return self.reply_from(stream)
 
     def _error_reply(self, status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
         error = read_error_body(body, status, headers, self._context.clock())
@@ -205,9 +264,14 @@ class Exchange(Generic[Event]):
         return reply
 
 
+def _total(earlier: Usage | None, later: Usage | None) -> Usage | None:
+    return Usage(*map(add, astuple(earlier), astuple(later))) if earlier and later else earlier or later
+
+
 def _has_the_form_of(theirs: bytes, ours: bytes) -> bool:
-    given = loads_object(theirs) or {}
+    given, form = loads_object(theirs) or {}, loads_object(ours) or {}
     error = given.get("error")
-    if not (isinstance(error, dict) and given.keys() >= (loads_object(ours) or {}).keys()):
+    if not (isinstance(error, dict) and given.keys() >= form.keys()):
         return False
-    return all(isinstance(error.get(key), str) and error[key] for key in ("message", "type"))
+    needed = {"message", "type", "status"} & form.get("error", {}).keys()
+    return all(isinstance(error.get(key), str) and error[key] for key in needed)

@@ -111,8 +111,10 @@ def _head_for(name: str) -> bytes:
 
 def _in_usual_layout(chunk: bytes) -> Event | None:
     """The event, if `chunk` is one line of data after at most an `event:` line, as nearly all frames are."""
-    if _CR in chunk:
-        return None
+    if _CR in chunk:  # Google ends its lines with CRLF
+        data = chunk[6:-4]
+        is_usual = chunk.startswith(b"data: ") and chunk.endswith(b"\r\n\r\n") and _CR not in data and b"\n" not in data
+        return (data, b"") if is_usual else None
     head, _, rest = chunk.partition(b"data: ")
     data, _, end = rest.partition(b"\n")
     if end != b"\n":
@@ -195,6 +197,9 @@ def encode_sse(
     """Write one event, given whole or by its fields. SSE has one line end, so CR and CRLF in `data` arrive as LF."""
     if isinstance(data, ServerSentEvent):
         return encode_sse(data.data, event=data.event, id=data.id, retry=data.retry)
+    if not isinstance(data, str):
+        message = f"An event's data must be text, not {type(data).__name__}: encode it as JSON first."
+        raise BridgeError(message, code="bridge.sse.invalid", path="data")
     lines = []
     for name, value in ("event", None if event == "message" else event), ("id", id), ("retry", retry):
         if value is not None:

@@ -1,13 +1,20 @@
 """A client's body on its way in: parsed within the limits."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from ..errors import RequestError
 from ..limits import Limits
 from ..support.codec import Json, dumps, loads
 
-RequestBody = bytes | str | Mapping[str, Any]
+
+class Model(Protocol):
+    """A pydantic model, such as an SDK's object."""
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+RequestBody: TypeAlias = bytes | str | Mapping[str, Any] | Model
 
 
 def read_body(given: RequestBody, limits: Limits, parse: Callable[[bytes], Json] | None = None) -> tuple[bytes, Json]:

@@ -50,6 +50,8 @@ class Context(Struct):
     schemas: Mapping[str, Json] = {}  # by provider name, the parameters of each tool that was offered
     used_call_ids: Collection[str] = ()
     may_call: bool = False  # tools were offered, and the tool choice does not forbid them
+    forced_tool: str | None = None  # the provider name of the one tool that the tool choice allows
+    format: Literal["enforced", "prompted"] | None = None  # the answer is to be JSON, and how the provider was told
     stop: Sequence[str] = ()  # the client's stop sequences that did not go up
     after_tool_result: bool = False  # the conversation ends with a tool's result, and not with a prompt
     check_answer: Callable[[Any], str | None] | None = None  # tells how a value breaks a format that we must enforce

@@ -1,24 +1,34 @@
 """The neutral request: what every protocol's reader makes and every protocol's writer takes."""
 
+from base64 import b64encode
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from ..support.codec import Json, Record
+from ..support.codec import Json, Record, dumps_text, loads_object
+from ..support.data_urls import inline_text
+from ..support.strings import PROSE_KEYS, map_strings
 
 ToolKind = Literal["function", "custom", "shell", "local_shell", "apply_patch", "tool_search"]
 
 
 class Text(Record):
+    """Words, in a message or a result."""
+
     text: str
     cache: Json | None = None  # Anthropic's cache_control
 
 
 class Image(Record):
+    """A picture."""
+
     url: str  # remote, or a data URL
     detail: str | None = None
     cache: Json | None = None
 
 
 class File(Record):
+    """A document, such as a PDF."""
+
     url: str | None  # remote, or a data URL; None for a file that OpenAI holds
     name: str | None = None
     file_id: str | None = None
@@ -37,6 +47,8 @@ Part: TypeAlias = Text | Image | File | Native
 
 
 class Message(Record):
+    """What one role says. The instructions are a first message with the role `system`."""
+
     role: str  # system, user or assistant
     parts: list[Part]
     at: int = 0  # here and below: the position in the client's list, for diagnostics
@@ -44,6 +56,8 @@ class Message(Record):
 
 
 class Reasoning(Record):
+    """The model's earlier thinking."""
+
     text: str
     sealed: str | None = None  # the envelope that the client sent back
     at: int = 0
@@ -51,6 +65,8 @@ class Reasoning(Record):
 
 
 class Call(Record):
+    """A tool call that the model made earlier."""
+
     id: str
     name: str
     arguments: str  # JSON, in the form in which the tool goes up as a function
@@ -63,6 +79,8 @@ class Call(Record):
 
 
 class Result(Record):
+    """What a tool returned for the call with `call_id`."""
+
     call_id: str
     parts: list[Part]
     at: int = 0
@@ -81,6 +99,8 @@ class Turn(Record):
 
 
 class Tool(Record):
+    """A tool that the client runs. `parameters` is a JSON Schema."""
+
     name: str
     description: str | None = None
     parameters: Json | None = None
@@ -92,6 +112,8 @@ class Tool(Record):
 
 
 class WebSearch(Record):
+    """The client's wish for a search that the provider runs."""
+
     live: bool = True
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None
@@ -101,17 +123,23 @@ class WebSearch(Record):
 
 
 class ToolRef(Record):
+    """Names a tool."""
+
     name: str
     kind: str = "function"  # a ToolKind, or a hosted tool's type
     namespace: str | None = None
 
 
 class ToolChoice(Record):
+    """Whether the model may, or must, call a tool."""
+
     mode: Literal["auto", "none", "required", "named"]
     tools: list[ToolRef] | None = None  # the one that is named, or the only ones allowed
 
 
 class OutputFormat(Record):
+    """The JSON that the answer must be."""
+
     schema: Json | None  # None asks for any JSON object
     name: str = "output"
     description: str | None = None
@@ -119,26 +147,74 @@ class OutputFormat(Record):
 
 
 class Request(Record):
+    """A client's request, the same for every protocol. An `on_request` hook may change it in place."""
+
     protocol: str
+    """The client's. Do not change it."""
     model: str
+    """The model to ask for. The reply keeps the client's name for it."""
     streaming: bool = False
+    """Whether the client asked for a stream. Do not change it."""
     items: list[Item] = []
-    items_path: str = "messages"
-    history: list[Message | Turn] = []  # `items` after repair, which is what writers read
+    """The conversation in order, beginning with any instructions."""
     tools: list[Tool] = []
+    """The tools that the client runs."""
     hosted_tools: list[Native] = []
+    """The tools that the provider is to run, apart from its search."""
     web_search: WebSearch | None = None
     tool_choice: ToolChoice | None = None
     format: OutputFormat | None = None
-    effort: str | None = None  # a level, or "auto" for thinking at no stated level
-    options: dict[str, Any] = {}  # sampling and the like, by Chat's names; unknown fields keep their own
+    effort: str | None = None
+    """A level of reasoning, such as `"low"`, or `"auto"` for thinking at no stated level."""
+    options: dict[str, Any] = {}
+    """`temperature`, `max_tokens` and the like, by Chat's names. Fields that we do not know keep their own."""
+    cache_key: str | None = None
+    """Constant within a conversation, for providers that route by one."""
+
+    # The rest is for the bridge's own use.
+    items_path: str = "messages"
+    history: list[Message | Turn] = []  # `items` after repair, which is what writers read
     option_paths: dict[str, str] = {}  # the client's name for an option, where it differs
     compact: Literal["item", "endpoint"] | None = None
     body: Json = {}  # as the client sent it
-    cache_key: str | None = None  # constant within a conversation, for providers that route by one
+
+    def map_text(self, change: Callable[[str], str]) -> None:
+        """Replace each text in the conversation with what `change` makes of it.
+
+        That covers instructions, messages, text files, tool results, reasoning, and the strings in calls' arguments.
+        """
+        for item in self.items:
+            match item:
+                case Message() | Result():
+                    for part in item.parts:
+                        _map_part(part, change)
+                case Reasoning() if item.text and (text := change(item.text)) != item.text:
+                    item.text, item.sealed, item.state = text, None, None  # the state holds the old text
+                case Call():
+                    item.arguments = _mapped_arguments(item.arguments, change)
+                case Native():
+                    _map_part(item, change)
 
     def path(self, at: int) -> str:
+        """Where an item's `at` points in the client's own body."""
         return f"{self.items_path}[{at}]"
+
+
+def _map_part(part: Part, change: Callable[[str], str]) -> None:
+    if type(part) is Text:
+        part.text = change(part.text)
+    elif type(part) is Native:
+        part.value = map_strings(part.value, change, PROSE_KEYS)
+    elif type(part) is File and (text := inline_text(part.url or "")) and (changed := change(text)) != text:
+        part.url = data_url("text/plain", b64encode(changed.encode(errors="replace")).decode())
+
+
+def _mapped_arguments(arguments: str, change: Callable[[str], str]) -> str:
+    parsed = loads_object(arguments)
+    if parsed is None:
+        return change(arguments)
+    changed = map_strings(parsed, change)
+    return arguments if changed == parsed else dumps_text(changed)
 
 
 def text_of(parts: list[Part]) -> str:

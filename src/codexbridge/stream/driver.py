@@ -12,6 +12,7 @@ from .forwarder import Forwarder
 from .lane import Lane, Scout, learn
 from .moves import Hold
 from .reader import Reader, ReportedError
+from .transcript import Transcript
 
 Out = TypeVar("Out")
 Pipe: TypeAlias = tuple[Reader, Forwarder | None]
@@ -28,19 +29,16 @@ class Stream(Generic[Out]):
         self, pipe: Pipe, framing: Framing, *, as_events: bool, pipe_for_json: Callable[[], Pipe] | None = None
     ) -> None:
         """`framing` is the upstream's. `pipe_for_json` takes over if a whole body comes, which has no frames."""
-        self._connect(pipe)
         self._pipe_for_json = pipe_for_json
         self._framing = framing
         self._as_events = as_events
-        self._limits = limits = self._machine.context.limits
-        self._splitter = framing.splitter(limits.event_bytes)
-        self._pending = self._splitter.pending
-        self._body: bytearray | None = bytearray()  # the input, for as long as it is not known to be frames
-        self._is_whole = False
-        self._room = limits.stream_bytes
+        self._limits = pipe[0].context.limits
+        self._room = self._limits.stream_bytes
         self._is_told = False  # the client has been given the ending
         self._lane: Lane | None = None
         self._scout = Scout()
+        self._body: bytearray | None  # the input, for as long as it is not known to be frames
+        self.read_anew(pipe)
 
     @property
     def ending(self) -> Ending | None:
@@ -51,6 +49,11 @@ class Stream(Generic[Out]):
     def has_output(self) -> bool:
         """Whether the model has begun to answer. Until then, another upstream could take over unnoticed."""
         return self._machine.first_output_at is not None
+
+    @property
+    def is_answering(self) -> bool:
+        """Whether the model has begun to answer, even if a filter or a hook has kept all of that back so far."""
+        return self._transcript.has_output or self.has_output
 
     @property
     def hold(self) -> Hold | None:
@@ -65,11 +68,18 @@ class Stream(Generic[Out]):
     def feed(self, chunk: bytes) -> Out:
         """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
         lane = self._lane
-        if lane is not None and not self._pending and (found := lane.read(chunk)):
-            return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
-        if not self._body and (event := self._splitter.lone_event(chunk)):
+        try:
+            if lane is not None and not self._pending and (found := lane.read(chunk)):
+                return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
+            event = None if self._body else self._splitter.lone_event(chunk)
+        except TypeError:
+            event = None
+        if event:
             self._body = None
             return self._read(chunk, event)
+        if not isinstance(chunk, bytes | bytearray):
+            message = f"A chunk must be bytes, not {type(chunk).__name__}: pass what the upstream sent, undecoded."
+            raise BridgeError(message, code="bridge.input.invalid", path="chunk")
         if self._body is not None and not (chunk := self._sniff(self._body, chunk)):
             return self._take()
         outputs = [self._translate(frame) for frame in self._splitter.split(chunk)]
@@ -92,17 +102,29 @@ class Stream(Generic[Out]):
     def resume(self, outcome: Any = None) -> Out:
         """Give a paused stream what its `hold` waits for, and return what that lets through.
 
-        For an ending, the outcome is None, or an `UpstreamError` with which the turn fails instead.
+        `Hold.reason` says what the outcome must be.
         """
         hold, self._machine.hold = self._machine.hold, None
         if hold is None:
             raise BridgeError("The stream is not paused.", code="bridge.stream.not_paused")
+        return self.apply(lambda transcript: hold.release(outcome))
+
+    def apply(self, step: Callable[[Transcript], object]) -> Out:
+        """For the bridge's own use: make moves that come from no bytes."""
         self._leave_lane()
         try:
-            hold.release(outcome)
+            step(self._transcript)
         except Exception as fault:
             self._fail(_cause_of(fault, b""))
         return self._take()
+
+    def read_anew(self, pipe: Pipe) -> None:
+        """For the bridge's own use: take a further reply from the upstream, which continues the client's one."""
+        self._connect(pipe)
+        self._splitter = self._framing.splitter(self._limits.event_bytes)
+        self._pending = self._splitter.pending
+        self._body = bytearray()
+        self._is_whole = False
 
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """End the input, but leave any `hold` in place. Pass `error` if the link broke."""

@@ -14,9 +14,14 @@ class Hold(Struct, frozen=True):
     """Something that a paused stream waits for. The host does it, and gives the outcome to `Stream.resume`."""
 
     reason: str
-    """`"ending"` while a good ending waits for the turn to be saved."""
+    """Says what `subject` is, and what `resume` takes.
+
+    - `"ending"`: the `Ending`, while the turn is saved. Resume with None, or an `UpstreamError` to fail the turn.
+    - `"call"`: what a coroutine `on_call` hook returned. Await it, and resume with its result or its exception.
+    - `"search"`: a list of queries. Resume with a list of results for each (mappings with `url`, `title` and
+      `content`) or with an exception. Then send `exchange.request` again, and feed its reply to the same stream.
+    """
     subject: Any
-    """What it is about, such as the `Ending`."""
     release: Callable[[Any], None]
 
 

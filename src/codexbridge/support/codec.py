@@ -21,14 +21,18 @@ class Record(msgspec.Struct, gc=False):
     """Base of the structs that are made by the thousand. They form no cycles, so the collector can pass them by."""
 
 
-def _as_dict(value: object) -> Json:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"{type(value).__name__} is not JSON")
-    return dict(value)
+def _as_json(value: object) -> object:
+    """For what msgspec does not know by itself: other mappings, and pydantic's models."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):
+        # A field that is None goes as absent, which every API takes. A default that is not None is meant to be sent.
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+    raise TypeError(f"{type(value).__name__} is not JSON")
 
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder(enc_hook=_as_dict).encode
+_encode = msgspec.json.Encoder(enc_hook=_as_json).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -105,7 +109,7 @@ def _second_reading(data: bytes | bytearray | str, depth: int) -> Any:
 
 
 def _dumps_mended(value: object) -> bytes:
-    return mend(json.dumps(value, default=_as_dict, ensure_ascii=False, separators=(",", ":"))).encode()
+    return mend(json.dumps(value, default=_as_json, ensure_ascii=False, separators=(",", ":"))).encode()
 
 
 def _refuse_constant(name: str) -> NoReturn:

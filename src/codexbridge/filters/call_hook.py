@@ -1,0 +1,158 @@
+"""Keeps each call from the client until the embedder's hook has seen all of it."""
+
+from collections.abc import Awaitable, Generator
+from inspect import isawaitable, iscoroutine
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from ..errors import UpstreamError
+from ..hooks import CallHook, ToolCall, hook_failed
+from ..request.context import Context
+from ..stream.blocks import Block, CallBlock, Citation
+from ..stream.machine import Machine
+from ..stream.moves import Filter, Hold, Moves, Passage
+from ..stream.writer import Writer
+from ..support.codec import Json, dumps, loads
+
+_Review: TypeAlias = Generator[Awaitable[Any], Any, None]
+
+
+class CallGuard(Filter):
+    """From the first call on, the moves go to a machine of its own, which assembles the calls as the real one would.
+
+    When the turn ends, the hooks see each call, and then everything is played to the real machine.
+    """
+
+    __slots__ = ("_awaited", "_hooks", "_real")
+
+    def __init__(self, context: Context, next: Moves, hooks: tuple[CallHook, ...]) -> None:
+        super().__init__(context, next)
+        self._real = next
+        self._hooks = hooks
+        self._awaited: Awaitable[Any] | None = None
+
+    def call(self, call: CallBlock) -> None:
+        self._divert()
+        self.next.call(call)
+
+    def end(self, block: Block) -> None:
+        if _is_native_call(block):
+            self._divert()
+        self.next.end(block)
+
+    def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
+        self.next.finish(provider_reason, stop_sequence)
+        if self.next is self._real or not isinstance(self.next, Machine) or self.next.ending is None:
+            return
+        ending = self.next.ending
+        if ending.error is not None:
+            self._real.fail(ending.error)
+        else:
+            self._advance(self._review(ending.blocks, provider_reason, stop_sequence), None)
+
+    def fail(self, error: UpstreamError) -> None:
+        if iscoroutine(self._awaited):
+            try:
+                self._awaited.close()
+            except (RuntimeError, ValueError):  # the host is still awaiting it
+                self._awaited = None
+        self._real.fail(error)
+
+    def pause(self, hold: Hold) -> None:
+        self._real.pause(hold)
+
+    def passage(self, block: Block) -> Passage | None:
+        return self.next.passage(block) if self.next is self._real else None
+
+    def _divert(self) -> None:
+        if self.next is self._real:
+            context = replace(self.context, check_answer=None)
+            self.next = assembler = Machine(context, Writer(context))
+            assembler.start()
+
+    def _advance(self, review: _Review, outcome: Any) -> None:
+        """Run the review until it is over, or until it has to wait for a coroutine."""
+        self._awaited = None
+        try:
+            self._awaited = review.send(outcome)
+        except StopIteration:
+            return
+        self._real.pause(Hold("call", self._awaited, lambda outcome: self._advance(review, outcome)))
+
+    def _review(self, blocks: list[Block], provider_reason: str | None, stop_sequence: str | None) -> _Review:
+        approved: dict[Block, ToolCall] = {}
+        # A call that the token limit cut off is left out, as no hook can judge it.
+        blocks = [block for block in blocks if block.kind != "call" or block.closed]
+        for block in blocks:
+            if (call := _as_tool_call(block)) is None:
+                continue
+            for hook in self._hooks:
+                try:
+                    verdict: Any = hook(call)
+                except Exception as fault:
+                    verdict = fault
+                if isawaitable(verdict):
+                    verdict = yield verdict
+                call = _approved(call, verdict)
+            approved[block] = call
+        changed = [self._rebuilt(block, approved.get(block)) for block in blocks]
+        for block, text, citations in changed:
+            self._play(block, text, citations)
+        self._real.finish(provider_reason, stop_sequence)
+
+    def _rebuilt(self, block: Block, call: ToolCall | None) -> tuple[Block, str, list[Citation]]:
+        """A block for the real machine, with its text and its citations."""
+        if call is None:
+            return Block(block.kind, block.key, block.message_phase, block.data), block.text, block.citations or []
+        try:
+            arguments = dumps(call.arguments).decode()
+        except (TypeError, ValueError, RecursionError) as fault:
+            raise hook_failed("on_call", fault) from fault
+        if type(block) is not CallBlock:
+            return Block(block.kind, data=call.arguments), "", []
+        tools, seen = self.context.tools, _as_tool_call(block)
+        name = block.name
+        if seen and (call.name, call.namespace) != (seen.name, seen.namespace):
+            name = tools.provider_name(call.name, call.kind, call.namespace) if tools else call.name
+        text = block.text if seen and call.arguments == seen.arguments else arguments
+        return CallBlock("call", block.key, given_id=block.id, name=name, is_named=True), text, []
+
+    def _play(self, block: Block, text: str, citations: list[Citation]) -> None:
+        if type(block) is CallBlock:
+            self._real.call(block)
+        if text:
+            self._real.write(block, text)
+        for citation in citations:
+            self._real.cite(citation)
+        if block.kind != "text":  # the machine labels text by what follows it
+            self._real.end(block)
+
+
+def _is_native_call(block: Block) -> bool:
+    """Such as a computer action, which only a client of the provider's own protocol can be asked to run."""
+    return block.kind == "native" and "call_id" in (block.data or ())
+
+
+def _as_tool_call(block: Block) -> ToolCall | None:
+    """A copy, so that a hook's changes can be told from what the model wrote."""
+    if type(block) is CallBlock and block.tool is not None:
+        given: Json = {"input": block.input.content.decode()} if block.input else block.arguments or {}
+        return ToolCall(block.tool.name, loads(dumps(given)), block.id, block.tool.namespace, block.tool.kind)
+    if block.data is not None and _is_native_call(block):
+        return ToolCall(str(block.data.get("type")), loads(dumps(block.data)), str(block.data["call_id"]))
+    return None
+
+
+def _approved(call: ToolCall, verdict: object) -> ToolCall:
+    if isinstance(verdict, UpstreamError):
+        verdict.fault = "host"
+        raise verdict
+    if isinstance(verdict, BaseException):
+        raise hook_failed("on_call", verdict)
+    if not (verdict is None or isinstance(verdict, ToolCall)):  # such as False, which may have been meant as a refusal
+        raise hook_failed("on_call", TypeError("it must return None, a call or call.fail(...)"))
+    approved = verdict or call
+    if not (isinstance(approved.arguments, dict) and isinstance(approved.name, str) and approved.name):
+        raise hook_failed("on_call", TypeError("a call needs a name, and a dict of arguments"))
+    return approved

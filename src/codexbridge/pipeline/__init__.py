@@ -1,0 +1,1 @@
+"""Puts the parts together: the way of a request to the upstream, and of a reply back."""

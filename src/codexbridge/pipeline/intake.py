@@ -1,0 +1,102 @@
+"""A client's request on its way in, and the choice between forwarding and translating it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..diagnostics import Diagnostics
+from ..errors import RequestError
+from ..hooks import Hooks
+from ..protocols import CLIENTS
+from ..records import AdaptedRequest
+from ..request.body import RequestBody
+from ..request.context import Context
+from ..request.model import Request
+from ..support.codec import Json
+from .edits import with_edits
+from .upstream import copy_of, forwarded, may_forward, translate_reply_only, translated
+
+if TYPE_CHECKING:
+    from .search import Search
+
+
+class Intake:
+    """Parses the body, and notes in the context what the client asked for."""
+
+    __slots__ = ("_body", "_data", "_headers", "context", "path")
+
+    def __init__(
+        self,
+        context: Context,
+        given: RequestBody,
+        path: str | None,
+        headers: Mapping[str, str] | None,
+        history: Sequence[Json] | None,
+    ) -> None:
+        client = CLIENTS[context.client]
+        self.context = context
+        self.path = path.partition("?")[0].rstrip("/") if path else client.path
+        self._headers = {name.lower(): value for name, value in headers.items()} if headers else {}
+        data, body = client.parse(given, self._headers, context.limits)
+        context.target = target = client.target(path or client.path)
+        context.framing = target.framing or client.framing
+        context.model = target.model or str(body.get("model") or "")
+        context.settings = body | dict.fromkeys(client.conversation_keys)
+        context.from_codex = "client_metadata" in body or _names_codex(self._headers)
+        self._body: Json = body
+        self._data: bytes | None = data  # the body as the client encoded it, for as long as that holds
+        if history is not None and client.with_history is not None:
+            self._body, self._data = client.with_history(body, history), None
+
+    def read(self, body: Json | None = None, log: Diagnostics | None = None) -> Request:
+        context = self.context
+        log = Diagnostics() if log is None else log
+        request = CLIENTS[context.client].read_request(body or self._body, context.target, context.limits, log)
+        request.model = context.model
+        return request
+
+    def prepare(
+        self, edited: Request | None, alias_for: str | None, api_key: str | None, hooks: Hooks, search_rounds: int
+    ) -> tuple[AdaptedRequest[Any], "Search | None"]:
+        """The request for the upstream, and the search if that is left to the host."""
+        context = self.context
+        context.upstream_model = alias_for or (edited.model if edited else context.model)
+        context.renamed = context.upstream_model != context.model
+        context.profile = profile = context.profile.for_model(context.upstream_model)
+        auth_headers = profile.auth_headers(api_key) if api_key else {}
+        hosts_search = search_rounds > 0 and profile.web_search is None and context.target.operation == "generate"
+        adapted = self._forwarded(edited, hooks, hosts_search) if may_forward(self._body, context) else None
+        if adapted is None:
+            request = self.read(log=context.log)  # even an edited request has lost what reading it loses
+            request = copy_of(edited) if edited else request
+            if hosts_search and request.web_search and request.web_search.live and not request.compact:
+                from .search import Search
+
+                search = Search(request, request.web_search, search_rounds, auth_headers)
+                return search.next_request(context), search
+            adapted = translated(request, context)
+        adapted.headers |= auth_headers
+        return adapted, None
+
+    def _forwarded(self, edited: Request | None, hooks: Hooks, hosts_search: bool) -> AdaptedRequest[Any] | None:
+        """None where a hook's changes, or a search, need the request to be translated after all."""
+        body: Json | None = self._body
+        if edited is not None:
+            body = with_edits(self._body, self.read(), edited, self.read)
+        if body is None or (hosts_search and self._asks_for_search(edited)):
+            return None
+        seen = (edited or self.read()) if hooks.see_reply and self.context.target.operation == "generate" else None
+        adapted = forwarded(body, self._data if body is self._body else None, self._headers, self.context)
+        if seen is not None:
+            translate_reply_only(seen, self.context)
+        return adapted
+
+    def _asks_for_search(self, edited: Request | None) -> bool:
+        try:
+            search = (edited or self.read()).web_search
+        except RequestError:  # what we cannot read is for the upstream to judge
+            return False
+        return search is not None and search.live
+
+
+def _names_codex(headers: dict[str, str]) -> bool:
+    return bool(headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()

@@ -1,0 +1,90 @@
+"""A provider with no search: the host runs it, and the client sees one reply."""
+
+import json
+
+import pytest
+
+from codexbridge import Bridge
+from codexbridge.testing import PROTOCOLS, Call, Reasoning, Turn, Usage, check, opening, read, render
+
+SEARCH_TOOL = {
+    "responses": {"tools": [{"type": "web_search"}]},
+    "chat": {"web_search_options": {}},
+    "messages": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
+}
+FOUND = [{"url": "https://a.example/x", "title": "A", "content": "Sunny."}, {"url": "https://b.example/", "title": "B"}]
+SEARCHING = Turn(Reasoning("Look.", "sig"), Call("web_search", {"query": "weather"}), usage=Usage(10, 1))
+
+
+def converse(client, upstream, *turns, found=FOUND, rounds=3, **fields):
+    """The client's bytes, the exchange, and each request that went up."""
+    body = opening(client, stream=True) | SEARCH_TOOL[client] | fields
+    exchange = Bridge(client, upstream, search_rounds=rounds).begin(body, api_key="upstream-key")
+    stream, out, sent = exchange.stream(), b"", []
+    for serial, turn in enumerate(turns):
+        sent.append(exchange.request)
+        out += stream.feed(b"".join(render(turn, upstream, serial=serial))) + stream.end_input()
+        if stream.hold:
+            out += stream.resume(found if isinstance(found, Exception) else [found for _ in stream.hold.subject])
+    return out + stream.close(), exchange, sent
+
+
+@pytest.mark.parametrize("client", PROTOCOLS)
+@pytest.mark.parametrize("upstream", PROTOCOLS)
+def test_the_client_sees_one_reply_with_its_own_search_items(client, upstream):
+    out, exchange, [first, second] = converse(client, upstream, SEARCHING, Turn("It is sunny.", usage=Usage(30, 4)))
+    told = read(out, client)
+    assert (told.text, told.calls, told.ending, check(out, client)) == ("It is sunny.", [], "stop", [])
+    assert (b"a.example" in out) == (client != "chat")
+    assert (b"Sunny." in second.body, b'"sig"' in second.body, check(second.body, upstream)) == (True, True, [])
+    assert (second.headers, exchange.record.usage.output_tokens) == (first.headers, 5)
+
+
+def test_nothing_is_searched_without_live_access_or_without_the_hosts_consent():
+    offline = {"tools": [{"type": "web_search", "external_web_access": False}]}
+    for options in offline, {"rounds": 0}:
+        _, exchange, [sent] = converse("responses", "chat", Turn("No."), **options)
+        assert ("tools" in sent.json, exchange.may_pause) == (False, False)
+
+
+def test_results_outside_the_clients_domains_are_left_out():
+    for limit in {"allowed_domains": ["a.example/x"]}, {"blocked_domains": ["b.example"]}:
+        tools = [{"type": "web_search_20250305", "name": "web_search", **limit}]
+        out, _, sent = converse("messages", "chat", SEARCHING, Turn("Done."), tools=tools)
+        assert (b"a.example" in out, b"b.example" in out + sent[1].body) == (True, False)
+
+
+def test_a_forced_search_is_made_once_and_the_rounds_are_bounded():
+    choice = {"type": "tool", "name": "web_search"}
+    _, exchange, sent = converse("messages", "chat", *[SEARCHING] * 3, rounds=2, tool_choice=choice)
+    forced = {"type": "function", "function": {"name": "web_search"}}
+    assert [request.json.get("tool_choice") for request in sent] == [forced, None, "none"]
+    assert (exchange.ending.error.code, exchange.ending.error.fault) == ("search_limit", "model")
+
+
+def test_a_failed_search_is_a_failure_and_not_an_invitation_to_invent():
+    out, exchange, _ = converse("responses", "chat", SEARCHING, found=OSError("http://secret"))
+    assert (read(out, "responses").ending, exchange.ending.error.code, b"secret" in out) == (
+        "error",
+        "search_failed",
+        False,
+    )
+
+
+def test_the_clients_own_calls_and_its_own_tool_of_that_name_come_first():
+    tools = [{"type": "web_search"}, {"type": "function", "name": "web_search"}]
+    turn = Turn(Call("web_search_", {"query": "a"}), Call("web_search", {"mine": 1}))
+    out, exchange, _ = converse("responses", "chat", turn, tools=tools)
+    assert [json.loads(call.arguments) for call in read(out, "responses").calls] == [{"mine": 1}]
+    assert "search.skipped" in exchange.record.diagnostics
+
+
+def test_an_unstreamed_client_gets_the_whole_reply():
+    exchange = Bridge("responses", "chat", search_rounds=2).begin(opening("responses") | SEARCH_TOOL["responses"])
+    stream = exchange.collect()
+    stream.feed(*render(SEARCHING, "chat", stream=False))
+    stream.end_input()
+    stream.resume([FOUND])
+    stream.feed(*render(Turn("Sunny."), "chat", stream=False))
+    output = json.loads(exchange.reply_from(stream).body)["output"]
+    assert [item["type"] for item in output][-2:] == ["web_search_call", "message"]
