@@ -123,7 +123,9 @@ def test_a_filtered_secret_is_in_no_output_byte_wherever_the_input_is_cut(client
     capture = b"".join(render(turn, upstream, fragment=data.draw(st.sampled_from([1, 4, 99]))))
     chunks = data.draw(chunkings(data.draw(st.just(capture) | cuts(capture))))
     stream = Bridge(client, upstream, text_filter=REDACT).begin(opening(client, tools=["ls"], stream=True)).stream()
-    out = b"".join([*map(stream.feed, chunks), stream.close(), json.dumps(stream.body()).encode()])
+    out = b"".join([*map(stream.feed, chunks), stream.close()])
+    if stream.ending.error is None:
+        out += json.dumps(stream.body()).encode()
     opened = b"".join(map(urlsafe_b64decode, re.findall(rb"cxb1\.\w+\.([\w=-]*)", out)))
     assert b"sk-0" not in out + opened
     if b"".join(chunks) == capture:
@@ -232,7 +234,7 @@ def test_a_coroutine_guard_pauses_the_stream_until_it_is_resumed(outcome):
 
     stream = Bridge("messages", "chat", on_call=guard).begin(opening("messages", tools=["rm"], stream=True)).stream()
     out = stream.feed(b"".join(render(Turn(Call("rm")), "chat"))) + stream.end_input() + stream.keepalive()
-    assert (stream.hold.reason, stream.ending, b"tool_use" in out, stream.is_answering) == ("call", None, False, True)
+    assert (stream.hold.reason, stream.ending, b'"rm"' in out, stream.is_answering) == ("call", None, False, True)
     if outcome != "abandon":
         verdict = asyncio.run(stream.hold.subject)
         out += stream.resume(verdict if outcome == "approve" else ValueError())

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..errors import BridgeError
 from ..limits import DEFAULT_LIMITS
-from ..support.codec import Json, dumps
+from ..support.codec import Json, dumps, loads_object
 from ..support.upstream_errors import read_error_body
 from .base import Event, Framing, Splitter, escape_separators, too_large
 
@@ -82,7 +82,7 @@ class _ServerSentEvents(Framing):
         return fields.get(b"data", b""), fields.get(b"event", b"")
 
     def frame(self, data: bytes, name: str | None = None) -> bytes:
-        return encode_sse(data.decode(), event=name)
+        return encode_sse(data.decode(errors="replace"), event=name)
 
     def encode(self, events: list[Json]) -> bytes:
         return escape_separators(b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps, events)))
@@ -92,6 +92,10 @@ class _ServerSentEvents(Framing):
 
 
 class _NamedServerSentEvents(_ServerSentEvents):
+    def frame(self, data: bytes, name: str | None = None) -> bytes:
+        kind = name or (loads_object(data) or {}).get("type")
+        return super().frame(data, kind if isinstance(kind, str) and kind.isprintable() else None)
+
     def encode(self, events: list[Json]) -> bytes:
         pieces: list[bytes] = []
         for event in events:

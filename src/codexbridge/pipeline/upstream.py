@@ -11,6 +11,7 @@ from ..protocols.base import join_url
 from ..protocols.outbound import can_forward, forward
 from ..records import AdaptedRequest
 from ..request.adapt import adapt
+from ..request.address import filled
 from ..request.context import Context
 from ..request.identity import ToolIdentityMap
 from ..request.model import Request
@@ -70,8 +71,8 @@ def _addressed(body: Json, data: bytes | None, operation: str, context: Context)
     if profile.rewrite is not None:
         body, data = profile.rewrite(body), None
         context.renamed = body.get("model", context.upstream_model) != context.model
-    path = upstream.path_for(profile, operation, context.upstream_model, streaming=context.streaming)
-    context.url, context.request_body = join_url(profile.base_url, path), data or dumps(body)
+    path = filled(upstream.path_for(profile, operation, context.upstream_model, streaming=context.streaming), profile)
+    context.url, context.request_body = join_url(filled(profile.base_url, profile), path), data or dumps(body)
     return AdaptedRequest(path, context.url, context.headers, body, context.request_body, tuple(context.log))
 
 
