@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..errors import UpstreamError
+from ..errors import Fault, UpstreamError
 from ..request.context import Context
 from ..support.codec import loads
 from .blocks import Block
@@ -42,6 +42,7 @@ _FINISH_REASONS = (
     | _meaning("content_filter", "prohibited_content blocklist spii guardrail_intervened")
 )
 _SAYS_FAILURE = re.compile("error|fail|abort|cancel|timeout|insufficient|malformed")
+_BLAMES_MODEL = re.compile("malformed|repetition|tool|function|language|no_image")
 _PHASES = {
     **dict.fromkeys(("stop", "tool_calls", "pause"), ResponseStreamPhase.COMPLETED),
     "length": ResponseStreamPhase.INCOMPLETE,
@@ -88,9 +89,9 @@ class Ending(Struct, frozen=True):
         """Whether the model refused in words."""
         return any(block.kind == "refusal" for block in self.blocks)
 
-    def fail(self, message: str, *, code: str = "server_error") -> "Ending":
-        """This ending, turned into a failure."""
-        return replace(self, reason="error", error=UpstreamError(message, code=code))
+    def fail(self, message: str, *, code: str = "server_error", fault: Fault = "host") -> "Ending":
+        """This ending, turned into a failure. Unless `fault` says so, it does not count against the provider."""
+        return replace(self, reason="error", error=UpstreamError(message, code=code, fault=fault))
 
 
 TerminalHook: TypeAlias = Callable[[Ending], Ending | None]
@@ -105,6 +106,14 @@ def reason_for(provider_reason: str | None, context: Context) -> Reason | None:
     return reason
 
 
+def failure_for(provider_reason: str | None) -> UpstreamError:
+    """The error for a finish reason that has no other meaning."""
+    if not provider_reason:
+        return UpstreamError("The upstream gave no finish reason.")
+    fault: Fault = "model" if _BLAMES_MODEL.search(provider_reason.lower()) else "provider"
+    return UpstreamError(f"The upstream ended the turn with {provider_reason!r}.", fault=fault)
+
+
 def judge_answer(ending: Ending, context: Context) -> Ending:
     """Fail a turn whose answer breaks a format that the client asked for and the provider did not enforce."""
     if context.check_answer is None or ending.reason != "stop" or ending.refused:
@@ -115,4 +124,5 @@ def judge_answer(ending: Ending, context: Context) -> Ending:
         fault = f"it is not JSON ({error})"
     if fault is None:
         return ending
-    return ending.fail(f"The model's output breaks the requested schema: {fault}", code="invalid_output_format")
+    message = f"The model's output breaks the requested schema: {fault}"
+    return ending.fail(message, code="invalid_output_format", fault="model")

@@ -15,7 +15,7 @@ from ..request.identity import ToolIdentity
 from ..support.codec import loads, loads_object
 from .blocks import Block, BraceScanner, CallBlock, Citation
 from .custom_input import CustomInput
-from .ending import Ending, Reason, TerminalHook, Usage, judge_answer, reason_for
+from .ending import Ending, Reason, TerminalHook, Usage, failure_for, judge_answer, reason_for
 from .ending import ResponseStreamPhase as Phase
 from .moves import Hold, Moves, Passage
 from .writer import Writer
@@ -83,7 +83,7 @@ class Machine(Moves):
         elif not block.closed:
             block.content += text.encode()
         elif not text.isspace():
-            raise UpstreamError("The upstream added to a call's arguments after they were whole.")
+            raise UpstreamError("The upstream added to a call's arguments after they were whole.", fault="model")
 
     def call(self, call: CallBlock) -> None:
         if call.is_named and call.tool is None:
@@ -95,7 +95,7 @@ class Machine(Moves):
         self._open_calls += 1
         if self._open_calls > self.context.limits.open_calls:
             message = f"The upstream has more than the limit of {self.context.limits.open_calls} calls open."
-            raise UpstreamError(message, code="limit_exceeded")
+            raise UpstreamError(message, code="limit_exceeded", fault="model")
 
     def end(self, block: Block) -> None:
         was_ended, block.ended = block.ended, True
@@ -125,8 +125,7 @@ class Machine(Moves):
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
         reason = reason_for(provider_reason, self.context)
         if reason is None:
-            cause = f"ended the turn with {provider_reason!r}" if provider_reason else "gave no finish reason"
-            self.fail(UpstreamError(f"The upstream {cause}."), provider_reason)
+            self.fail(failure_for(provider_reason), provider_reason)
             return
         is_clean = reason in ("stop", "pause")
         self._advance(is_clean)
@@ -238,9 +237,12 @@ class Machine(Moves):
     def _unfinished_call(self) -> UpstreamError | None:
         """The failure of a turn that ended cleanly, but left a call that cannot be run."""
         if type(self.open) is CallBlock:
-            return UpstreamError(f"The arguments of the call to {self.open.name} are cut off or are not JSON.")
+            return UpstreamError(
+                f"The arguments of the call to {self.open.name} are cut off or are not JSON.", fault="model"
+            )
         if self._queue:
-            return UpstreamError("The upstream sent a call with no name.", code="bridge.stream.incomplete_tool_call")
+            message = "The upstream sent a call with no name."
+            return UpstreamError(message, code="bridge.stream.incomplete_tool_call", fault="model")
         return None
 
     def _close(self, block: Block, *, whole: bool = True) -> None:
@@ -273,7 +275,8 @@ class Machine(Moves):
             if self._on_terminal is not None:
                 ending = self._on_terminal(ending) or ending
         except Exception as fault:  # the client still needs an ending
-            error = UpstreamError(f"A terminal hook raised {type(fault).__name__}.", code="hook_failed", status=500)
+            message = f"A terminal hook raised {type(fault).__name__}."
+            error = UpstreamError(message, code="hook_failed", status=500, fault="host")
             error.__cause__ = fault
             return replace(ending, reason="error", error=error)
         return ending

@@ -6,47 +6,57 @@ from codecs import BOM_UTF8
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import UpstreamError
-from .codec import Json, dumps_text, loads
+from ..errors import Fault, UpstreamError
+from .codec import Json, dumps_text, loads, loads_object
 
 _LONGEST_MESSAGE = 4000
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
-    r"|(prompt|input) (is )?too long|exceed\w* .{0,60}(context.(length|size|window|limit)|model token limit)"
+_LONGEST_HEARTBEAT = 80
+# These patterns are compiled on first use, since most processes see few errors.
+_OVERFLOW = (
+    r"(?i)context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
+    r"|(prompt|input) (is )?too long|exceed\w{0,4} .{0,60}(context.(length|size|window|limit)|model token limit)"
     r"|context.(length|size|window).{0,40}exceed|input token count.{0,40}exceeds|range of input length"
     r"|prompt exceeds max length|reduce the length of the messages|too large for model with"
     r"|(longer|greater) than the .{0,20}(context|model) length|input.{0,60}exceeds? the maximum allowed (input )?length"
-    r"|context length of only|max_new_tokens. must be|prompt token count.{0,40}exceeds|prompt 超长",
-    re.IGNORECASE,
+    r"|context length of only|max_new_tokens. must be|prompt token count.{0,40}exceeds|prompt 超长"
 )
-_QUOTA = re.compile(
-    r"insufficient.(quota|balance)|usage_limit_reached|credit balance is too low|billing_error", re.IGNORECASE
+_QUOTA = r"(?i)insufficient.(quota|balance)|usage_limit_reached|credit balance is too low|billing_error"
+_THROTTLING = (
+    r"(?i)too many (concurrent )?requests|rate.limit (was |has been )?(exceeded|reached|hit)|rate.limited|throttl"
+    r"|(exceeded|reached|hit) .{0,30}rate limit|请求过于频繁"
 )
-_WAIT = re.compile(r"(?:try again|retry) (?:in|after) (?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
-# An error inside a 200 stream has no status of its own.
-_STATUS_OF_KIND = {
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "content_policy_violation": 400,
-    "authentication_error": 401,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "request_too_large": 413,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "slow_down": 429,
-    "insufficient_quota": 429,
-    "server_is_overloaded": 503,
-    "overloaded_error": 529,
+_BAD_KEY = r"API key (not valid|expired)"  # Google says this with a 400
+_MODELS_MISTAKE = (
+    r"(?i)tool_use_failed|json_validate_failed|output_parse_failed|(failed to parse|error parsing) tool call"
+    r"|model produced invalid sequence"
+)
+_REFUSAL_CODE = r"(?i)policy|content.?filter|moderation|data.?inspection|usage_not_included|data_residency"
+_BAD_INPUT_CODE = r"(invalid|unsupported)_(prompt|request|value|param|argument)|.*image"
+_QUOTATION = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`"""
+_WAIT = r"(?i)(?:try again|retry) (?:in|after) (?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
+_HEARTBEAT = rb'(?i)\s*(:.*|null|\[\]|""|["\[]?(ping|pong|keep.?alive|heart.?beat)["\]]?)?\s*'
+# An error inside a 200 stream has no status of its own. These are the kinds of OpenAI, Anthropic, Google and AWS.
+_KINDS_BY_STATUS = {
+    400: "invalid_request_error invalid_argument failed_precondition validationexception",
+    401: "authentication_error invalid_api_key unauthenticated",
+    403: "permission_error permission_denied accessdeniedexception",
+    404: "not_found_error model_not_found not_found resourcenotfoundexception",
+    413: "request_too_large",
+    429: "rate_limit_error rate_limit_exceeded slow_down insufficient_quota resource_exhausted throttlingexception",
+    503: "server_is_overloaded unavailable serviceunavailableexception modelnotreadyexception",
+    504: "timeout_error deadline_exceeded modeltimeoutexception",
+    529: "overloaded_error",
 }
+_STATUS_OF_KIND = {kind: status for status, kinds in _KINDS_BY_STATUS.items() for kind in kinds.split()}
+_FAILED_DEPENDENCY = 424  # Bedrock's status for a failure of the model's own server
 
 
 def read_error_body(
     body: bytes, status: int | None = None, headers: Mapping[str, str] | None = None, now: float = 0
 ) -> UpstreamError:
     """The error in a whole body: JSON of any known shape, an SSE frame, HTML or plain text."""
-    if status is not None and status < 400:  # a redirect is no status to hand to a client
+    if status is not None and not 400 <= status < 600:  # such as a redirect, which is no status to hand to a client
         status = 502
     try:
         found = loads(body[max(0, body.find(b"data:", 0, 20)) :].strip().removeprefix(b"data:"))
@@ -59,28 +69,51 @@ def read_error_body(
 
 
 def read_error(found: Any, status: int | None = None) -> UpstreamError:
-    """The error in parsed JSON."""
+    """The error in parsed JSON. `status` is the HTTP status that it came with, unless that was a success."""
     if isinstance(found, list) and found:  # Gemini wraps the body in a list
         found = found[0]
     fields: Json = found if isinstance(found, dict) else {"message": found}
     if isinstance(fields.get("error"), dict):
         fields = fields["error"]
     message = clipped(_message(fields) or dumps_text(found), _LONGEST_MESSAGE)
-    names = [name for key in ("code", "type") if isinstance(name := fields.get(key), str) and not name.isdigit()]
-    status = status or _status(fields, names)
-    evidence = " ".join([*names, message])
-    if status == 402 or _QUOTA.search(evidence):
-        code = "insufficient_quota"
-    elif status == 429 or "rate_limit_exceeded" in names:  # Groq reports a token rate limit as 413
-        code = "rate_limit_exceeded"
-    elif _OVERFLOW.search(evidence):
-        code, status = "context_length_exceeded", 400
-    else:
-        own = names and names[0] == fields.get("code") and re.fullmatch(r"[\w.-]{1,64}", names[0])
-        code = names[0] if own else "server_error" if status >= 500 else "invalid_request"
+    code, status, fault = _classified(fields, message, status)
     param = fields.get("param")
     path = param if isinstance(param, str) and " " not in param else None
-    return UpstreamError(message, code=code, path=path, status=status, retry_after=_wait_in(message, fields))
+    wait = _wait_in(message, fields)
+    return UpstreamError(message, code=code, path=path, status=status, retry_after=wait, fault=fault)
+
+
+def _classified(fields: Json, message: str, http_status: int | None) -> tuple[str, int, Fault | None]:
+    """The error's code, its status, and whose fault it is where the status does not tell."""
+    names = [fields.get(key) for key in ("code", "type", "status")]
+    kinds = [name[:100].lower() for name in names if isinstance(name, str) and not name.isdigit()]
+    status = http_status or _status(fields, kinds)
+    # A message may quote the request. One user's words must not make the provider look spent or busy to all.
+    own_words = " ".join([*kinds, re.sub(_QUOTATION, "", message)])
+    if status == 402 or re.search(_QUOTA, own_words):
+        return "insufficient_quota", status, "provider"
+    if status == 429 or "rate_limit_exceeded" in kinds:  # Groq reports a token rate limit as 413
+        return "rate_limit_exceeded", status, "provider"
+    if re.search(_OVERFLOW, " ".join([*kinds, message])):
+        return "context_length_exceeded", 400, "request"
+    if (http_status is None or http_status >= 500) and re.search(_THROTTLING, own_words):
+        return "rate_limit_exceeded", 429, "provider"
+    fault: Fault | None = None
+    if re.search(_MODELS_MISTAKE, own_words):  # asking again can cure it
+        status, fault = http_status or 502, "model"
+    elif re.search(_REFUSAL_CODE, " ".join(kinds)) or (status == 403 and "flagged" in own_words):
+        status, fault = 400 if status >= 500 else status, "request"
+    elif status == _FAILED_DEPENDENCY or re.match(_BAD_KEY, message):
+        fault = "provider"
+    code = fields.get("code")
+    if not (isinstance(code, str) and re.fullmatch(r"[\w.-]{1,64}", code)) or code.isdigit():
+        code = "server_error" if status >= 500 else "invalid_request"
+    return code, status, fault
+
+
+def is_heartbeat(data: bytes) -> bool:
+    """Whether an event's data, which no reader can read, is only a sign of life that a proxy put there."""
+    return len(data) <= _LONGEST_HEARTBEAT and re.fullmatch(_HEARTBEAT, data) is not None
 
 
 def clipped(text: str, length: int) -> str:
@@ -90,7 +123,7 @@ def clipped(text: str, length: int) -> str:
 
 def _message(fields: Json) -> str:
     metadata, param = fields.get("metadata"), fields.get("param")
-    sources = [fields.get(key) for key in ("message", "error", "detail", "msg", "status_msg", "details")]
+    sources = [fields.get(key) for key in ("message", "Message", "error", "detail", "msg", "status_msg", "details")]
     sources.append(metadata.get("raw") if isinstance(metadata, dict) else None)  # OpenRouter
     sources.append(param if isinstance(param, str) and " " in param else None)  # Xiaomi
     return ": ".join(dict.fromkeys(filter(None, map(_words, sources))))
@@ -102,7 +135,11 @@ def _words(value: Any) -> str:
     if isinstance(value, dict):
         where = ".".join(map(str, value["loc"])) if isinstance(value.get("loc"), list) else ""
         return f"{_message(value)} ({where})" if where else _message(value)
-    return _readable(value) if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    # A gateway passes on its own upstream's error body as the message.
+    inner = loads_object(value) if value.startswith("{") and len(value) < _LONGEST_MESSAGE else None
+    return _words(inner) or _readable(value)
 
 
 def _readable(text: str) -> str:
@@ -114,13 +151,14 @@ def _readable(text: str) -> str:
     return f"The upstream sent a web page: {clipped(' '.join(gist.split()), 200)}"
 
 
-def _status(fields: Json, names: list[str]) -> int:
-    if "tool_use_failed" in names:  # Groq's 400 for the model's own bad call, which a retry can cure
-        return 502
+def _status(fields: Json, kinds: list[str]) -> int:
     for key in ("code", "status", "status_code"):
         if re.fullmatch(r"[45][0-9][0-9]", str(fields.get(key))):
             return int(fields[key])
-    return next((_STATUS_OF_KIND[name] for name in names if name in _STATUS_OF_KIND), 502)
+    for kind in kinds:
+        if kind in _STATUS_OF_KIND:
+            return _STATUS_OF_KIND[kind]
+    return 400 if any(re.match(_BAD_INPUT_CODE, kind) for kind in kinds) else 502
 
 
 def _wait_in(message: str, fields: Json) -> float | None:
@@ -128,7 +166,7 @@ def _wait_in(message: str, fields: Json) -> float | None:
     delays = [
         f"retry in {detail['retryDelay']} " for detail in details if isinstance(detail, dict) and "retryDelay" in detail
     ]
-    if not (wait := _WAIT.search("".join([*delays, message]))):
+    if not (wait := re.search(_WAIT, "".join([*delays, message]))):
         return None
     return 60 * int(wait[1] or 0) + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
 

@@ -252,7 +252,7 @@ class ChatReader(Reader):
         if self._finish_reason is None and not (self.transcript.has_output or self._has_unread_output):
             raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
         if self._finish_reason == "tool_calls" and not self.transcript.has_output:
-            raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.")
+            raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.", fault="model")
         if self._state.fields:
             self._state.seal(last=self._is_clean())
         self.transcript.finish(self._finish_reason or "stop", self._stop_sequence)

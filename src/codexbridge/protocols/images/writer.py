@@ -46,7 +46,7 @@ class ImagesWriter(Writer):
         if self._images or ending.error:
             return ending
         said = "".join(block.text for block in ending.blocks if block.kind in ("text", "refusal"))
-        return ending.fail(f"The upstream drew no image. {said[:500]}".strip(), code="no_image")
+        return ending.fail(f"The upstream drew no image. {said[:500]}".strip(), code="no_image", fault="model")
 
     def _send(self, step: str, image: Json, **fields: object) -> None:
         settings = {name: image.get(name, default) for name, default in _SETTINGS.items()}

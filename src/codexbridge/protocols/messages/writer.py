@@ -31,12 +31,13 @@ _ERROR_TYPES = {
 _UNKNOWN_USAGE = {"cache_creation": None, "inference_geo": None, "service_tier": None}
 _DIRECT = {"type": "direct"}
 _OVERFLOW = "prompt is too long"  # the words on which Claude Code compacts
+_LIMIT_TOO_HIGH = "input length and `max_tokens` exceed context limit"  # on these it only lowers its limit
 
 
 def error_body(error: RequestError | UpstreamError) -> Json:
     kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
     message = error.message
-    if error.code == "context_length_exceeded" and _OVERFLOW not in message:
+    if error.code == "context_length_exceeded" and _OVERFLOW not in message and _LIMIT_TOO_HIGH not in message:
         message = f"{_OVERFLOW}: {message}"
     return {"type": "error", "error": {"type": kind, "message": message}}
 

@@ -27,7 +27,7 @@ class CompactionWriter(ResponsesWriter):
     def judge(self, ending: Ending) -> Ending:
         """The summary replaces the conversation, so a cut or empty one must not pass."""
         if ending.error is None and (ending.reason != "stop" or ending.refused or not ending.answer.strip()):
-            return ending.fail("The model did not write a whole summary.", code="compaction_failed")
+            return ending.fail("The model did not write a whole summary.", code="compaction_failed", fault="model")
         return ending
 
     def body(self, ending: Ending) -> Json:

@@ -41,7 +41,8 @@ _KEPT_CODES = frozenset(
     invalid_base64_image invalid_image_url image_too_large image_too_small image_parse_error invalid_image_mode
     image_content_policy_violation image_file_too_large unsupported_image_media_type empty_image_file
     failed_to_download_image image_file_not_found data_residency_mismatch bio_policy misalignment_policy_violation
-    context_length_exceeded insufficient_quota content_policy_violation server_is_overloaded slow_down""".split()
+    context_length_exceeded insufficient_quota content_policy_violation server_is_overloaded slow_down
+    cyber_policy usage_not_included""".split()
 )
 
 
