@@ -17,7 +17,7 @@ ROOT = Path(codexbridge.__file__).parent
 LAYERS = [
     "errors limits diagnostics",
     "support",
-    "framing",
+    "framing delta",
     "profile",
     "request",
     "hooks neutral",

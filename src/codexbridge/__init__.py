@@ -1,6 +1,7 @@
 """Sans-IO translation among OpenAI Responses, Chat Completions and Anthropic Messages."""
 
 from .bridge import Bridge, rewrite_request, strip_envelopes
+from .delta import ProviderStreamDelta, validate_delta
 from .diagnostics import Diagnostic
 from .errors import BridgeError, RequestError, UpstreamError
 from .exchange import Exchange
@@ -13,7 +14,6 @@ from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.identity import ToolIdentityMap
 from .request.model import Request
 from .response_machine import ResponseStreamStateMachine, map_provider_deltas_to_events
-from .stream.delta import ProviderStreamDelta, validate_delta
 from .stream.delta_stream import DeltaStream
 from .stream.driver import Stream
 from .stream.ending import Ending, ResponseStreamPhase, Usage

@@ -1,9 +1,10 @@
 """The state machine by itself, speaking Responses events: for adapters that bring their own deltas."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, cast
 
+from .delta import ProviderStreamDelta, ToolCallDelta, UsageDelta, validate_delta
 from .diagnostics import Diagnostics
 from .errors import UpstreamError
 from .framing.sse import NAMED_SSE
@@ -14,7 +15,6 @@ from .providers import get_profile
 from .request.context import Context, Target
 from .request.envelope import ID_MARK, new_id
 from .request.identity import ToolIdentityMap
-from .stream.delta import ToolCallDelta, UsageDelta, validate_delta
 from .stream.delta_reader import apply_deltas, apply_output
 from .stream.ending import ResponseStreamPhase, TerminalHook
 from .stream.machine import Machine
@@ -133,7 +133,7 @@ class ResponseStreamStateMachine:
 
 
 def map_provider_deltas_to_events(
-    machine: ResponseStreamStateMachine, deltas: Iterable[Mapping[str, Any]], *, defer_terminal: bool = False
+    machine: ResponseStreamStateMachine, deltas: Iterable[ProviderStreamDelta], *, defer_terminal: bool = False
 ) -> "list[ResponsesEvent]":
     """Validate each delta, make its moves and return the events. An error or a finish reason ends the output.
 

@@ -3,12 +3,14 @@
 import json
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
-from codexbridge import Bridge, BridgeError, encode_sse
-from codexbridge.testing import PROTOCOLS, Call, Turn, check, opening, read, render
+from codexbridge import Bridge, BridgeError, Profile, encode_sse, types
+from codexbridge.testing import PROTOCOLS, Call, Reasoning, Turn, check, opening, read, render
 
 
 @pytest.mark.parametrize("client", PROTOCOLS)
@@ -74,3 +76,25 @@ def test_an_argument_of_the_wrong_type_is_named():
     for mistake in mistakes:
         with pytest.raises(BridgeError, match="must be"):
             mistake()
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_public_types_serve_as_fastapi_bodies_and_lose_nothing(protocol):
+    shape = getattr(types, f"{protocol.title()}Request")
+    app = FastAPI()
+
+    @app.post("/")
+    def route(body: shape):
+        return Bridge(protocol, protocol).begin(body).request.json
+
+    body = opening(protocol, tools=["add"]) | {"novel": {"a": 1}, "temperature": None}
+    with TestClient(app) as client:
+        assert client.post("/", json=body).json() == body
+        assert shape.__name__ in client.get("/openapi.json").json()["components"]["schemas"]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_event_types_validate_in_pydantic(protocol):
+    stream = Bridge(protocol, Profile(name="any", repair=True)).begin(opening(protocol, stream=True)).events()
+    events = stream.feed(b"".join(render(Turn(Reasoning("Hm."), "Hi.", Call("add")), "chat"))) + stream.close()
+    assert TypeAdapter(list[getattr(types, f"{protocol.title()}Event")]).validate_python(events) == events

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..delta import ProviderStreamDelta, UsageDelta, validate_delta
 from ..errors import UpstreamError
 from ..framing.sse import ServerSentEvent
 from ..request.identity import ToolIdentityMap
 from .blocks import Citation
-from .delta import ProviderStreamDelta, UsageDelta, validate_delta
 from .ending import Usage
 from .reader import Reader, ReportedError
 from .transcript import Transcript

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .delta import ProviderStreamDelta, validate_delta
+from ..delta import ProviderStreamDelta, validate_delta
 from .delta_reader import apply_deltas
 from .driver import Stream
 from .ending import Ending

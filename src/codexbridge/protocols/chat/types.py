@@ -1,16 +1,16 @@
-"""What we write in Chat Completions, for type checkers."""
+"""The shapes of Chat Completions."""
 
-from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict, final
+from typing import Any, Literal, NotRequired, Required, TypeAlias, final
 
-from ..openai import ErrorBody
+from ..shapes import Entries, ErrorBody, Shape
 
 
-class Function(TypedDict, total=False):
+class Function(Shape, total=False):
     name: str
     arguments: str
 
 
-class ToolCall(TypedDict, total=False):
+class ToolCall(Shape, total=False):
     index: int
     id: str
     type: Literal["function", "custom"]
@@ -19,38 +19,28 @@ class ToolCall(TypedDict, total=False):
     extra_content: dict[str, Any]
 
 
-class Message(TypedDict):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[dict[str, Any]]
-    tool_calls: NotRequired[list[ToolCall]]
-    tool_call_id: NotRequired[str]
-    reasoning_content: NotRequired[str]
-    reasoning: NotRequired[str]
-    reasoning_details: NotRequired[list[dict[str, Any]]]
-
-
-class ChatRequest(TypedDict, total=False):
-    """The body for a Chat provider. A profile can add fields of its own."""
+class ChatRequest(Shape, total=False):
+    """A Chat request, from a client or for a provider. It may hold further fields."""
 
     model: Required[str]
-    messages: Required[list[Message]]
-    stream: bool
-    stream_options: dict[str, bool]
-    tools: list[dict[str, Any]]
-    tool_choice: str | dict[str, Any]
-    parallel_tool_calls: bool
-    response_format: dict[str, Any]
-    reasoning_effort: str
-    thinking: dict[str, Any]
-    max_tokens: int
-    max_completion_tokens: int
-    temperature: float
-    top_p: float
-    stop: list[str]
-    seed: int
+    messages: Required[Entries]
+    stream: bool | None
+    stream_options: dict[str, bool] | None
+    tools: Entries
+    tool_choice: str | dict[str, Any] | None
+    parallel_tool_calls: bool | None
+    response_format: dict[str, Any] | None
+    reasoning_effort: str | None
+    thinking: dict[str, Any] | None
+    max_tokens: int | None
+    max_completion_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    stop: str | list[str] | None
+    seed: int | None
 
 
-class Delta(TypedDict, total=False):
+class Delta(Shape, total=False):
     role: Literal["assistant"]
     content: str
     refusal: str
@@ -60,14 +50,14 @@ class Delta(TypedDict, total=False):
     reasoning_details: list[dict[str, Any]]
 
 
-class Choice(TypedDict):
+class Choice(Shape):
     index: int
     delta: Delta
     finish_reason: Literal["stop", "length", "tool_calls", "content_filter"] | None
 
 
 @final
-class Chunk(TypedDict):
+class Chunk(Shape):
     id: str
     object: Literal["chat.completion.chunk"]
     created: int
@@ -77,7 +67,7 @@ class Chunk(TypedDict):
 
 
 @final
-class Failure(TypedDict):
+class Failure(Shape):
     error: ErrorBody
 
 

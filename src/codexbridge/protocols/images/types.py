@@ -1,11 +1,11 @@
-"""What we write in the Images API, for type checkers."""
+"""The shapes of the Images API."""
 
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias
 
-from ..openai import ErrorBody
+from ..shapes import ErrorBody, Shape
 
 
-class _Picture(TypedDict):
+class _Picture(Shape):
     b64_json: str
     url: NotRequired[str]
     created_at: int
@@ -25,7 +25,7 @@ class Completed(_Picture):
     usage: dict[str, Any]
 
 
-class Failure(TypedDict):
+class Failure(Shape):
     type: Literal["error"]
     error: ErrorBody
 

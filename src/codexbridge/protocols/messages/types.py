@@ -1,82 +1,79 @@
-"""What we write in the Messages API, for type checkers."""
+"""The shapes of the Messages API."""
 
-from typing import Any, Literal, Required, TypeAlias, TypedDict
+from typing import Any, Literal, Required, TypeAlias
 
-
-class Turn(TypedDict):
-    role: Literal["user", "assistant"]
-    content: list[dict[str, Any]]
+from ..shapes import Entries, Shape
 
 
-class MessagesRequest(TypedDict, total=False):
-    """The body for a Messages provider. A profile can add fields of its own."""
+class MessagesRequest(Shape, total=False):
+    """A Messages request, from a client or for a provider. It may hold further fields."""
 
     model: Required[str]
     max_tokens: Required[int]
-    messages: Required[list[Turn]]
-    system: list[dict[str, Any]]
-    stream: bool
-    tools: list[dict[str, Any]]
-    tool_choice: dict[str, Any]
-    thinking: dict[str, Any]
-    output_config: dict[str, Any]
-    temperature: float
-    top_p: float
-    stop_sequences: list[str]
-    metadata: dict[str, str]
+    messages: Required[Entries]
+    system: str | Entries
+    stream: bool | None
+    tools: Entries
+    tool_choice: dict[str, Any] | None
+    thinking: dict[str, Any] | None
+    output_config: dict[str, Any] | None
+    temperature: float | None
+    top_p: float | None
+    stop_sequences: list[str] | None
+    metadata: dict[str, Any] | None
 
 
-class Text(TypedDict):
+class Text(Shape):
     type: Literal["text"]
     text: str
     citations: list[dict[str, Any]] | None
 
 
-class Thinking(TypedDict):
+class Thinking(Shape):
     type: Literal["thinking"]
     thinking: str
     signature: str
 
 
-class ToolUse(TypedDict):
+class ToolUse(Shape):
     type: Literal["tool_use", "server_tool_use"]
     id: str
     name: str
     input: dict[str, Any]
 
 
-class SearchResult(TypedDict):
+class SearchResult(Shape):
     type: Literal["web_search_tool_result"]
     tool_use_id: str
     content: list[dict[str, Any]]
 
 
-class TextDelta(TypedDict):
+class TextDelta(Shape):
     type: Literal["text_delta"]
     text: str
 
 
-class ThinkingDelta(TypedDict):
+class ThinkingDelta(Shape):
     type: Literal["thinking_delta"]
     thinking: str
 
 
-class SignatureDelta(TypedDict):
+class SignatureDelta(Shape):
     type: Literal["signature_delta"]
     signature: str
 
 
-class InputDelta(TypedDict):
+class InputDelta(Shape):
     type: Literal["input_json_delta"]
     partial_json: str
 
 
-class CitationsDelta(TypedDict):
+class CitationsDelta(Shape):
     type: Literal["citations_delta"]
     citation: dict[str, Any]
 
 
-class Usage(TypedDict):
+class Usage(Shape):
     input_tokens: int
     cache_creation_input_tokens: int
     cache_read_input_tokens: int
@@ -84,44 +81,44 @@ class Usage(TypedDict):
     output_tokens_details: dict[str, int] | None
 
 
-class Stop(TypedDict):
+class Stop(Shape):
     stop_reason: str
     stop_sequence: str | None
 
 
-class MessageStart(TypedDict):
+class MessageStart(Shape):
     type: Literal["message_start"]
     message: dict[str, Any]
 
 
-class BlockStart(TypedDict):
+class BlockStart(Shape):
     type: Literal["content_block_start"]
     index: int
     content_block: Text | Thinking | ToolUse | SearchResult
 
 
-class BlockDelta(TypedDict):
+class BlockDelta(Shape):
     type: Literal["content_block_delta"]
     index: int
     delta: TextDelta | ThinkingDelta | SignatureDelta | InputDelta | CitationsDelta
 
 
-class BlockStop(TypedDict):
+class BlockStop(Shape):
     type: Literal["content_block_stop"]
     index: int
 
 
-class MessageDelta(TypedDict):
+class MessageDelta(Shape):
     type: Literal["message_delta"]
     delta: Stop
     usage: Usage
 
 
-class Signal(TypedDict):
+class Signal(Shape):
     type: Literal["message_stop", "ping"]
 
 
-class Failure(TypedDict):
+class Failure(Shape):
     type: Literal["error"]
     error: dict[str, str]
 

@@ -1,46 +1,48 @@
-"""What we write in the Responses API, for type checkers."""
+"""The shapes of the Responses API."""
 
-from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypeAlias
+
+from ..shapes import Entries, Shape
 
 
-class ResponsesRequest(TypedDict, total=False):
-    """The body for a Responses provider. A profile can add fields of its own."""
+class ResponsesRequest(Shape, total=False):
+    """A Responses request, from a client or for a provider. It may hold further fields."""
 
     model: Required[str]
-    input: Required[list[dict[str, Any]]]
-    instructions: str
-    stream: bool
-    store: bool
-    include: list[str]
-    tools: list[dict[str, Any]]
-    tool_choice: str | dict[str, Any]
-    parallel_tool_calls: bool
-    text: dict[str, Any]
-    reasoning: dict[str, str]
-    max_output_tokens: int
-    temperature: float
-    top_p: float
-    prompt_cache_key: str
+    input: str | Entries
+    instructions: str | None
+    stream: bool | None
+    store: bool | None
+    include: list[str] | None
+    tools: Entries
+    tool_choice: str | dict[str, Any] | None
+    parallel_tool_calls: bool | None
+    text: dict[str, Any] | None
+    reasoning: dict[str, Any] | None
+    max_output_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    prompt_cache_key: str | None
 
 
-class OutputText(TypedDict):
+class OutputText(Shape):
     type: Literal["output_text"]
     text: str
     annotations: list[dict[str, Any]]
     logprobs: list[Any]
 
 
-class Refusal(TypedDict):
+class Refusal(Shape):
     type: Literal["refusal"]
     refusal: str
 
 
-class SummaryText(TypedDict):
+class SummaryText(Shape):
     type: Literal["summary_text"]
     text: str
 
 
-class _Item(TypedDict):
+class _Item(Shape):
     id: str
     status: Literal["in_progress", "completed", "incomplete"]
 
@@ -52,7 +54,7 @@ class Message(_Item):
     phase: NotRequired[Literal["commentary", "final_answer"]]
 
 
-class Reasoning(TypedDict):
+class Reasoning(Shape):
     type: Literal["reasoning"]
     id: str
     summary: list[SummaryText]
@@ -99,7 +101,7 @@ class WebSearchCall(_Item):
     action: dict[str, Any]
 
 
-class Compaction(TypedDict):
+class Compaction(Shape):
     type: Literal["compaction"]
     id: str
     encrypted_content: str
@@ -119,7 +121,7 @@ ResponsesItem: TypeAlias = (
 """An item of a response's output."""
 
 
-class Usage(TypedDict):
+class Usage(Shape):
     input_tokens: int
     input_tokens_details: dict[str, int]
     output_tokens: int
@@ -127,12 +129,12 @@ class Usage(TypedDict):
     total_tokens: int
 
 
-class Error(TypedDict):
+class Error(Shape):
     code: str
     message: str
 
 
-class Response(TypedDict):
+class Response(Shape):
     """A response object. It also echoes the request's options."""
 
     id: str
@@ -148,7 +150,7 @@ class Response(TypedDict):
     previous_response_id: str | None
 
 
-class _Event(TypedDict):
+class _Event(Shape):
     sequence_number: int
 
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, NoReturn, NotRequired, TypedDict
 
 import msgspec
 
-from ..errors import BridgeError
-from ..support.codec import dumps, loads
-from ..support.validation import locate
+from .errors import BridgeError
+from .support.codec import dumps, loads
+from .support.validation import locate
 
 _Position = Annotated[int, msgspec.Meta(ge=0)]
 _Count = int | Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]  # the bounds refuse NaN and infinity
@@ -83,6 +83,11 @@ class ProviderStreamDelta(TypedDict, total=False):
     citation: CitationDelta
     blockEnd: bool
     finishReason: str | None
+
+    tool_call: ToolCallDelta
+    """This and the next two are other spellings of the fields above."""
+    block_end: bool
+    finish_reason: str | None
 
 
 _SNAKE_CASE = {"tool_call": "toolCall", "finish_reason": "finishReason", "block_end": "blockEnd"}
