@@ -239,7 +239,7 @@ class Exchange(Generic[Event]):
 
     def _unstreamed_reply(self, body: bytes) -> Reply:
         framing = FRAMINGS[self.profile.framing]
-        is_whole = framing.is_whole_body(first_byte(body), streamed=False)
+        is_whole = framing.is_whole_body(first_byte(body), streamed=False) and not framing.is_frames_after_all(body)
         if not (self._context.forwards and (is_whole or UPSTREAMS[self.profile.protocol].reader.ends_with_body)):
             stream = self.collect()
             stream.feed(body)

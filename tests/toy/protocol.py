@@ -1,7 +1,8 @@
 """A made-up NDJSON protocol. Its model and stream flag are in the path, and its key is in the query.
 
 A request is `{"lines": [{"who", "say" | "use" | "got", ...}], "kit": [name]}`. Each event is one of `{"say"}`,
-`{"think"}`, `{"seal"}`, `{"use", "id", "with"}`, `{"end", "spent"}` and `{"oops"}`. A whole reply is `{"all": [event]}`.
+`{"think"}`, `{"seal"}`, `{"use", "id", "with"}`, `{"end", "spent"}` and `{"oops"}`.
+A whole reply is `{"all": [event]}`.
 """
 
 import json

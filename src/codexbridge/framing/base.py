@@ -72,6 +72,10 @@ class Framing:
         """
         return opening in b"{[<"
 
+    def is_frames_after_all(self, body: bytes) -> bool:
+        """Whether all of a reply that began like a whole body shows it to be a stream."""
+        return False
+
     def decode(self, frame: bytes) -> Event:
         """The event in a frame. Raises `UpstreamError` where the frame itself says that the upstream failed."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Newline-delimited JSON: each line is one event, and events have no names."""
 
-from ..support.codec import Json, dumps
+from ..support.codec import Json, dumps, loads_object
 from .base import Event, Framing, Splitter, escape_separators
 
 
@@ -23,8 +23,12 @@ class _NewlineDelimited(Framing):
     filler = b"\n"
 
     def is_whole_body(self, opening: bytes, *, streamed: bool) -> bool:
-        # A frame begins with a brace too, so only the request can tell the two apart.
+        # A frame begins with a brace too, so at first only the request can tell the two apart.
         return opening in b"[<" or not streamed
+
+    def is_frames_after_all(self, body: bytes) -> bool:
+        first_line, _, rest = body.strip().partition(b"\n")
+        return bool(rest) and loads_object(first_line) is not None
 
     def decode(self, frame: bytes) -> Event:
         return frame.strip(), b""

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 from ..errors import BridgeError, UpstreamError
 from ..framing.base import Event, Framing, first_byte, too_large
 from ..support.codec import Json
-from ..support.upstream_errors import interrupted, unreadable
+from ..support.upstream_errors import interrupted, is_heartbeat, unreadable
 from .ending import Ending
 from .forwarder import Forwarder
 from .lane import Lane, Scout, learn
@@ -130,11 +130,16 @@ class Stream(Generic[Out]):
         """End the input, but leave any `hold` in place. Pass `error` if the link broke."""
         if self._is_told and not self._pending:
             return self._join([])
-        rest, body, self._body = self._splitter.rest(), self._body, None
-        outputs = [self._read(rest, None, terminated=False)] if rest.strip() and error is None else []
+        body = bytes(self._body) if self._body and self._is_whole else None
+        self._body, outputs = None, []
+        if body and self._framing.is_frames_after_all(body):
+            outputs.append(self.feed(body))
+            body = None
+        if (rest := self._splitter.rest()).strip() and error is None:
+            outputs.append(self._read(rest, None, terminated=False))
         self._leave_lane()
         if error is None and not self._is_over():
-            self._read_to_end(bytes(body) if body and self._is_whole else None)
+            self._read_to_end(body)
         if not self._is_over():
             cause = "broke off before its end" if self._transcript.is_started else "holds no event of its protocol"
             self._fail(interrupted(error or f"The upstream's reply {cause}."))
@@ -204,6 +209,11 @@ class Stream(Generic[Out]):
         except ReportedError as reported:
             self._fail(reported.error)
         except Exception as fault:
+            if data and is_heartbeat(data):
+                self._machine.context.log.repaired(
+                    "output.heartbeat", "output", "a frame that said nothing was skipped"
+                )
+                return self._take()
             is_cut = not terminated and not isinstance(fault, UpstreamError)
             self._fail(interrupted("The upstream's reply broke off mid-event.") if is_cut else unreadable(fault, data))
             return self._take()
