@@ -20,7 +20,7 @@ TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # one for all, as each takes a wh
 
 
 def reading_threads():
-    return [thread for thread in threading.enumerate() if "_read_into" in thread.name]
+    return [thread for thread in threading.enumerate() if thread.name == "codexbridge"]
 
 
 class Client:
@@ -196,7 +196,8 @@ def test_no_key_crosses_in_either_direction(client_of, upstream, profile):
     reply = client.request("POST", "/v1/responses", headers={"cookie": "client-key"}, json=question())
     assert provider.requests[0].headers["authorization"] == "Bearer fresh-secret"
     assert "client-key" not in str(provider.requests[0].headers)
-    assert reply.status_code == 401 and "fresh-secret" not in reply.text + str(client.records)
+    assert reply.status_code == (502 if client.layer == "gateway" else 401)
+    assert "fresh-secret" not in reply.text + str(client.records)
 
 
 def test_a_redirect_is_not_followed(client_of, upstream):

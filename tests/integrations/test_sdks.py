@@ -227,7 +227,7 @@ def test_a_wrapper_says_what_is_wrong_with_its_source(upstream):
 
 @pytest.mark.parametrize(
     ("module", "extra"),
-    [("integrations.transport", "transport"), ("integrations.starlette", "gateway"), ("gateway", "gateway")],
+    [("integrations.starlette", "gateway"), ("gateway", "gateway")],
 )
 def test_a_missing_extra_is_named(module, extra):
     hide = "import sys; sys.modules.update(dict.fromkeys(['httpx2', 'starlette', 'uvicorn', 'prometheus_client']))"

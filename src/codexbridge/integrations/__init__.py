@@ -1,8 +1,33 @@
 """The I/O layers. The names here need no extra; the modules `transport` and `starlette` each need theirs."""
 
 from ..stream.timers import Timeouts, Timers
-from ._relay import Relay, RequestRecord
-from ._routing import Candidate
+from ._answer import Answer, AsyncAnswer, handle, handle_async
+from ._candidate import Candidate
+from ._cooldowns import Cooldowns
+from ._discovery import discover
+from ._options import Options, OverLimit
+from ._profile_file import load_profile
+from ._record import Capture, RequestRecord
+from ._relay import Relay
 from ._streams import pace, wrap_events, wrap_sse
 
-__all__ = ["Candidate", "Relay", "RequestRecord", "Timeouts", "Timers", "pace", "wrap_events", "wrap_sse"]
+__all__ = [
+    "Answer",
+    "AsyncAnswer",
+    "Candidate",
+    "Capture",
+    "Cooldowns",
+    "Options",
+    "OverLimit",
+    "Relay",
+    "RequestRecord",
+    "Timeouts",
+    "Timers",
+    "discover",
+    "handle",
+    "handle_async",
+    "load_profile",
+    "pace",
+    "wrap_events",
+    "wrap_sse",
+]

@@ -5,9 +5,14 @@ from contextlib import suppress
 
 from ..errors import RequestError, UpstreamError
 from ..records import Reply
+from ..request.body import RequestBody
 from ..support.extras import needs
+from ._answer import write_body
+from ._call import joined_headers
 from ._incoming import Incoming
-from ._relayed import CLIENT_LEFT, RelayedRequest
+from ._relayed import RelayedRequest
+from ._report import CLIENT_LEFT
+from ._request_body import receive
 
 with needs("gateway"):
     from starlette.requests import ClientDisconnect, Request
@@ -21,15 +26,24 @@ def incoming_of(request: Request, path: str | None = None) -> Incoming:
     """Its path is the one below any mount point."""
     scope = request.scope
     path = path or scope["path"].removeprefix(scope.get("root_path", ""))
-    return Incoming(request.method, path, scope["query_string"].decode("latin-1"), dict(request.headers.items()))
+    headers = joined_headers(request.headers.items())
+    return Incoming(request.method, path, scope["query_string"].decode("latin-1"), headers)
 
 
-async def answer(call: RelayedRequest, request: Request) -> Response:
+async def answer(call: RelayedRequest, request: Request, body: RequestBody | None = None) -> Response:
     try:
-        _check_type(call.incoming)
-        return _Relayed(call, await _read(request, call.relay.limits.request_bytes))
+        if body is None:
+            body = await receive(request.stream(), call.incoming, call.relay.limits, call.timeouts.client_body)
+        return _Relayed(call, body)
+    except ClientDisconnect:
+        return await refuse(
+            call, RequestError("The request broke off.", code="client_disconnected", status=CLIENT_LEFT)
+        )
     except RequestError as error:
-        return await refuse(call, error)
+        response = await refuse(call, error)
+        if error.status == 408:
+            response.headers["connection"] = "close"  # or the server would wait for the rest of the body
+        return response
     except BaseException:
         await call.close()
         raise
@@ -41,81 +55,80 @@ async def refuse(call: RelayedRequest, error: RequestError) -> Response:
     return Response(reply.body, reply.status, reply.headers)
 
 
-def _check_type(incoming: Incoming) -> None:
-    """A web page can post the other types, with the user's cookies, and its browser does not ask first."""
-    kind = incoming.headers.get("content-type", "").partition(";")[0].strip().lower()
-    is_form = kind == "multipart/form-data" and incoming.route is not None and incoming.route.takes_form
-    if incoming.is_relayed and kind != "application/json" and not is_form:
-        raise RequestError("The content type must be application/json.", code="unsupported_media_type", status=415)
-    if incoming.headers.get("content-encoding", "identity").lower() != "identity":
-        raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
-
-
-async def _read(request: Request, limit: int) -> bytes:
-    body, declared = bytearray(), request.headers.get("content-length", "")
-    try:
-        if not (declared.isdecimal() and float(declared) > limit):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    break
-            else:
-                return bytes(body)
-    except ClientDisconnect:
-        raise RequestError("The request broke off.", code="client_disconnected", status=CLIENT_LEFT) from None
-    raise RequestError(f"The request is over the limit of {limit} bytes.", code="request_too_large", status=413)
-
-
 class _Relayed(Response):
-    """Calls the upstream only as it is sent, when a client that leaves can be noticed."""
+    """Calls the upstream only as it is sent, when a client that leaves can be noticed.
 
-    def __init__(self, call: RelayedRequest, body: bytes) -> None:
+    The last message follows the record, because it ends the span of a server that is traced.
+    """
+
+    def __init__(self, call: RelayedRequest, body: RequestBody) -> None:
         self.status_code, self.raw_headers, self.background = 200, [], None
         self._call, self._request_body, self._begun = call, body, False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answering, leaving = asyncio.create_task(self._answer(send)), asyncio.create_task(_disconnection(receive))
+        last: bytes | None = None
         try:
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if answering.done():
-                answering.result()
+            with suppress(_ClientGone):
+                last = await self._while_connected(receive, send)
         except asyncio.CancelledError:  # how a server stops a request once its time for shutting down has run out
-            if answering.cancel():
-                await self._bid_farewell(send)
+            await self._bid_farewell(send)
             raise
         finally:
-            answering.cancel()
-            leaving.cancel()
-            await self._call.close()
+            try:
+                await self._call.close()
+            finally:
+                if last is not None:
+                    with suppress(OSError):
+                        await send({"type": "http.response.body", "body": last})
         if self.background is not None:
             await self.background()
 
-    async def _answer(self, send: Send) -> None:
+    async def _while_connected(self, receive: Receive, send: Send) -> bytes:
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            connection.reschedule(0)
+
+        watching = asyncio.create_task(watch())
+        try:
+            async with asyncio.timeout(None) as connection:
+                return await self._answer(send)
+        except OSError:  # how some servers say that the client has left; it covers TimeoutError
+            if connection.expired() or self._begun:
+                raise _ClientGone from None
+            raise
+        finally:
+            watching.cancel()
+
+    async def _answer(self, send: Send) -> bytes:
+        """Sends all but the last piece, which it returns."""
         call = self._call
         reply, self._request_body = await call.start(self._request_body), b""
-        with suppress(OSError):  # how some servers say that the client has left
-            await self._begin(reply, send)
-            while call.streaming:
-                await send({"type": "http.response.body", "body": await call.read(), "more_body": call.streaming})
+        await self._begin(reply, send)
+        if not call.streaming:
+            return reply.body
+        await write_body(
+            call, reply.body, lambda data: send({"type": "http.response.body", "body": data, "more_body": True})
+        )
+        return b""
 
     async def _begin(self, reply: Reply, send: Send) -> None:
         length = {} if self._call.streaming else {"content-length": str(len(reply.body))}
         self.headers.update(reply.headers | length)
         self.status_code, self._begun = reply.status, True
         await send({"type": "http.response.start", "status": reply.status, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": reply.body, "more_body": self._call.streaming})
 
     async def _bid_farewell(self, send: Send) -> None:
-        error = UpstreamError("The server is shutting down.", code="server_shutdown", status=503)
+        error = UpstreamError("The server is shutting down.", code="server_shutdown", status=503, fault="host")
         ending = self._call.abort(error)
         with suppress(OSError):  # which covers TimeoutError
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 if not self._begun:
-                    await self._begin(self._call.refuse(error), send)
-                elif ending or self._call.streaming:
-                    await send({"type": "http.response.body", "body": ending})
+                    reply = self._call.refuse(error)
+                    await self._begin(reply, send)
+                    ending = reply.body
+                await send({"type": "http.response.body", "body": ending})
 
 
-async def _disconnection(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+class _ClientGone(Exception):
+    pass

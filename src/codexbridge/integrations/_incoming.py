@@ -1,12 +1,14 @@
 """What a client asks for, as far as its request line and headers say."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ..protocols import CLIENTS, DEFAULT_PROTOCOL
 from ..protocols.base import Route
 from ..request.context import Target
 
 _LONGEST_PATH = 4096
+_LONGEST_REMEMBERED_QUERY = 64
 
 
 class Incoming:
@@ -14,21 +16,7 @@ class Incoming:
 
     def __init__(self, method: str, path: str, query: str, headers: Mapping[str, str]) -> None:
         self.method, self.path, self.query, self.headers = method, path.rstrip("/"), query, headers
-        self.route: Route | None = None
-        self.target = Target("unknown")
-        self.protocol = self._recognised() or DEFAULT_PROTOCOL
-        matches = [
-            (name, route, target)
-            for name, client in CLIENTS.items()
-            for route in client.routes
-            if len(path) <= _LONGEST_PATH and (target := route.match(self.path, query))
-        ]
-        # Several protocols list their models at one path. A route that names a parameter is the most specific.
-        matches.sort(key=lambda match: (match[1].method != method, not match[1].parameter, match[0] != self.protocol))
-        if matches:
-            self.protocol, route, target = matches[0]
-            if route.method == method:
-                self.route, self.target = route, target
+        self.protocol, self.route, self.target = _find(method, self.path, query, self._recognised() or DEFAULT_PROTOCOL)
         self.client = CLIENTS[self.protocol]
 
     @property
@@ -44,3 +32,24 @@ class Incoming:
 
     def _recognised(self) -> str | None:
         return next((name for name, client in CLIENTS.items() if client.recognises(self.headers, self.query)), None)
+
+
+def _find(method: str, path: str, query: str, protocol: str) -> tuple[str, Route | None, Target]:
+    if len(path) > _LONGEST_PATH:
+        return protocol, None, Target("unknown")
+    # A query that may hold a key is not remembered. A protocol that is registered later makes a new entry.
+    find = _match if len(query) <= _LONGEST_REMEMBERED_QUERY and "key" not in query else _match.__wrapped__
+    return find(method, path, query, protocol, tuple(CLIENTS))
+
+
+@lru_cache(256)
+def _match(
+    method: str, path: str, query: str, protocol: str, clients: tuple[str, ...]
+) -> tuple[str, Route | None, Target]:
+    routes = ((name, route) for name in clients for route in CLIENTS[name].routes)
+    matches = [(name, route, target) for name, route in routes if (target := route.match(path, query))]
+    # Several protocols list their models at one path. A route that names a parameter is the most specific.
+    matches.sort(key=lambda match: (match[1].method != method, not match[1].parameter, match[0] != protocol))
+    if matches and matches[0][1].method == method:
+        return matches[0]
+    return matches[0][0] if matches else protocol, None, Target("unknown")

@@ -1,42 +1,26 @@
-"""Reading from an upstream, with or without an event loop, behind one interface.
-
-The exchange loop is written once, as coroutines. Over a `BlockingLink` they never suspend, and `run_sync` runs them.
-"""
+"""Reading from an upstream, with or without an event loop, behind one interface."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Coroutine, Generator
+from collections.abc import AsyncIterable, Callable, Generator
 from concurrent.futures import Future, wait
 from math import inf
-from threading import Thread
-from time import monotonic, time
-from typing import Any, Protocol, TypeVar
+from time import monotonic
+from typing import Protocol
 
 from ..errors import UpstreamError
-from ..support.upstream_errors import read_error_body
+from ._runtime import in_thread
+from ._runtime import run_sync as run_sync
 
-T = TypeVar("T")
 _READ_AHEAD_BYTES = 1 << 16
-NO_FREE_CONNECTION = "no_free_connection"  # the code of a failure that is ours, and no upstream's
 _CLOSED = "The upstream's reply was closed."
 
 
-class UpstreamStatusError(UpstreamError):
-    """An answer whose status is not 2xx. `answer` is what `Exchange.reply` takes."""
-
-    def __init__(self, status: int, body: bytes, headers: dict[str, str]) -> None:
-        error = read_error_body(body, status, headers, time())
-        super().__init__(
-            error.message, code=error.code, path=error.path, status=error.status, retry_after=error.retry_after
-        )
-        self.answer = status, body, headers
-
-
 class Link(Protocol):
-    punctual: bool
-    """Whether `read` must return at its deadline even where that is costly."""
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        """All that has arrived; b"" at the end; None if nothing came, which may be said before `deadline`.
 
-    async def read(self, deadline: float) -> bytes | None:
-        """All that has arrived; b"" at the end; None if nothing came, which may be said before `deadline`."""
+        A `punctual` read returns at its deadline even where that is costly.
+        """
 
     def abort(self, error: UpstreamError) -> None:
         """Make `read` raise `error`."""
@@ -52,15 +36,13 @@ class BlockingLink:
     """
 
     def __init__(self, chunks: Generator[bytes | None, None, None], interrupt: Callable[[], None]) -> None:
-        self.punctual = False
         self._chunks, self._interrupt = chunks, interrupt
         self._pending: Future[bytes | None] | None = None
         self._error: UpstreamError | None = None
 
-    async def read(self, deadline: float) -> bytes | None:
-        if self.punctual and self._pending is None:
-            self._pending = Future()
-            Thread(target=self._read_into, args=(self._pending,), daemon=True).start()
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        if punctual and self._pending is None:
+            self._pending = in_thread(self._next)
         if self._pending is None:
             return self._next()
         if not wait([self._pending], deadline - monotonic()).done:
@@ -85,18 +67,45 @@ class BlockingLink:
             raise self._error
         return chunk
 
-    def _read_into(self, pending: Future[bytes | None]) -> None:
-        try:
-            pending.set_result(self._next())
-        except Exception as error:
-            pending.set_exception(error)
+
+class BrokenLink:
+    """For a request that could not be sent."""
+
+    def __init__(self, error: UpstreamError) -> None:
+        self._error = error
+
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        raise self._error
+
+    def abort(self, error: UpstreamError) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+
+class TappedLink:
+    """Shows `tap` all that is read."""
+
+    def __init__(self, link: Link, tap: Callable[[bytes], None]) -> None:
+        self._link, self._tap = link, tap
+
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        if chunk := await self._link.read(deadline, punctual):
+            self._tap(chunk)
+        return chunk
+
+    def abort(self, error: UpstreamError) -> None:
+        self._link.abort(error)
+
+    async def close(self) -> None:
+        await self._link.close()
 
 
 class AsyncLink:
     """One task reads ahead, up to a bound, so that a deadline never cancels a read and a slow client slows it."""
 
     def __init__(self, chunks: AsyncIterable[bytes]) -> None:
-        self.punctual = True
         self._loop = asyncio.get_running_loop()
         self._buffer = bytearray()
         self._error: Exception | None = None
@@ -107,7 +116,7 @@ class AsyncLink:
         self._alarm_at = inf
         self._task = self._loop.create_task(self._pump(chunks))
 
-    async def read(self, deadline: float) -> bytes | None:
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
         if not (self._buffer or self._ended):
             if deadline < self._alarm_at:  # deadlines mostly recede, so one early alarm serves many reads
                 self._set_alarm(deadline)
@@ -167,17 +176,3 @@ class AsyncLink:
 def _wake(waiter: "asyncio.Future[None] | None") -> None:
     if waiter is not None and not waiter.done():
         waiter.set_result(None)
-
-
-def run_sync(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that never suspends."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
-    raise RuntimeError("A blocking exchange tried to wait for an event loop.")
-
-
-async def call_here(function: Callable[..., T], /, *args: Any) -> T:
-    """Stands in for `asyncio.to_thread` where there is no event loop to keep free."""
-    return function(*args)

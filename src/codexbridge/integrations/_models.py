@@ -1,21 +1,23 @@
 """The list of models, in the form of whoever asks."""
 
+from collections.abc import Collection
+
 from ..catalogue import build_catalogue, catalogue_entry
 from ..support.codec import Json
 from ._incoming import Incoming
 from ._routing import Router
 
 
-def describe_models(router: Router, incoming: Incoming) -> Json | None:
+def describe_models(router: Router, incoming: Incoming, allowed: Collection[str] | None) -> Json | None:
     """The list, or one model. None if the request asks for neither."""
     client, target = incoming.client, incoming.target
     if target.operation == "catalogue":
-        return build_catalogue(_for_codex(router, name) for name in router.models)
+        return build_catalogue(_for_codex(router, name) for name in router.models(allowed))
     if target.operation == "get_model" and target.model and client.describe_model:
-        router.candidates(target.model)  # refuses a name that is not served
+        router.route(target.model, allowed)  # refuses a name that is not served
         return client.describe_model(target.model)
     if target.operation == "list_models" and client.list_models and client.describe_model:
-        return client.list_models([client.describe_model(name) for name in router.models])
+        return client.list_models([client.describe_model(name) for name in router.models(allowed)])
     return None
 
 

@@ -1,23 +1,17 @@
-"""What the transports, the Starlette helper and the gateway share: settings and state."""
+"""What every host of the loop shares among its requests: settings and state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from ..bridge import Bridge
 from ..limits import DEFAULT_LIMITS, Limits
-from ..records import ExchangeRecord
 from ..store import Conversations
 from ..stream.ending import TerminalHook
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
+from ._candidate import Candidate
+from ._cooldowns import Cooldowns
+from ._record import RequestRecord
 from ._routing import Router, Upstreams
-
-
-@dataclass(frozen=True, slots=True)
-class RequestRecord(ExchangeRecord):
-    """One client request, timed from its arrival. `failovers` has `candidate:error` for each one that was given up."""
-
-    failovers: tuple[str, ...] = ()
 
 
 class Relay:
@@ -35,6 +29,7 @@ class Relay:
         *,
         timeouts: Timeouts = DEFAULT_TIMEOUTS,
         cooldown: float = 30,
+        cooldowns: Cooldowns | None = None,
         conversations: Conversations | None = None,
         on_record: Callable[[RequestRecord], object] | None = None,
         strict: bool = False,
@@ -43,12 +38,23 @@ class Relay:
     ) -> None:
         self.timeouts = timeouts
         self.limits = limits
+        self.cooldown = cooldown
+        self.cooldowns = cooldowns or Cooldowns()
         self.conversations = conversations or Conversations(limits=limits)
         self.on_record = on_record
-        self._router = Router(upstreams, cooldown)
+        self._router = Router(upstreams)
         self._bridge = partial(Bridge, strict=strict, limits=limits, on_terminal=on_terminal)
 
     @property
     def models(self) -> list[str]:
         """The model names that are served, wildcards aside."""
-        return self._router.models
+        return self._router.models()
+
+    @property
+    def routes(self) -> dict[str, list[Candidate]]:
+        """The candidates, by model name or pattern."""
+        return self._router.routes
+
+    def context_window(self, route: str) -> int | None:
+        """The smallest that is known among the candidates of a name in `routes`."""
+        return self._router.context_window(route)

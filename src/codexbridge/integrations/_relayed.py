@@ -1,31 +1,31 @@
 """The exchange loop: send, fail over before the first output, translate under timers, save, end, record."""
 
-from collections.abc import Callable
-from dataclasses import fields, replace
 from enum import Enum, auto
-from functools import partial
-from math import inf
+from math import ceil, inf
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
 from ..errors import RequestError, UpstreamError
 from ..exchange import JSON_HEADERS, Exchange
-from ..protocols import RULES
-from ..records import ExchangeRecord, Reply
-from ..store import Conversations, PendingTurn
-from ..stream.timers import Timeouts
+from ..records import Reply
+from ..request.body import RequestBody
 from ..support.codec import Json, dumps
 from ..tokens import estimate_tokens
-from ._flow import Flow, failure_reply, read_whole
+from ._attempt import Attempt
+from ._call import StaleConnectionError
+from ._candidate import Candidate
+from ._flow import Flow
 from ._http import IO
 from ._incoming import Incoming
-from ._links import Link
 from ._models import describe_models
-from ._relay import Relay, RequestRecord
-from ._routing import Candidate, model_named_in
+from ._options import Options
+from ._plan import Plan
+from ._relay import Relay
+from ._report import CLIENT_LEFT, Report
+from ._request_body import as_bytes, check_type
+from ._runtime import Job
 
-CLIENT_LEFT = 499  # nginx's status for it
-_LONGEST_LOGGED_NAME = 200
+_CAPTURE_BYTES = 4 << 20
 
 
 class _Phase(Enum):
@@ -36,58 +36,44 @@ class _Phase(Enum):
     CLOSED = auto()
 
 
-class _Attempt(NamedTuple):
-    candidate: Candidate
-    exchange: Exchange[Any]
-    link: Link
-    began: float
-
-
 class RelayedRequest:
     """One client request. `start` gives the reply; if `streaming`, `read` gives the rest of its body. Always `close`.
 
-    Turns are stored only under an `owner`. Unless that is the `sole_owner`, an id that is not stored here is refused:
-    the upstream, which sees one key, would let any owner continue another's conversation.
+    A client that is `in_process` is no web page, and the upstream's key is its own.
     """
 
     _flow: Flow[bytes]  # from the STREAMING phase on
 
     def __init__(
-        self,
-        relay: Relay,
-        io: IO,
-        incoming: Incoming,
-        owner: str | None,
-        *,
-        sole_owner: bool = False,
-        timeouts: Timeouts | None = None,
-        on_record: Callable[[RequestRecord], object] | None = None,
+        self, relay: Relay, io: IO, incoming: Incoming, given_owner: str | None = None, /, **options: Unpack[Options]
     ) -> None:
-        self.relay, self.incoming = relay, incoming
-        self._io, self._owner, self._sole_owner = io, owner or "", sole_owner
-        self._conversations = None if owner is None else relay.conversations
-        self._timeouts = timeouts or relay.timeouts
-        self._observers = [observer for observer in (on_record, relay.on_record) if observer]
-        self._phase, self._began, self._model = _Phase.WAITING, monotonic(), ""
-        self._turn = PendingTurn(b"")  # one that saves nothing
-        self._attempts: list[_Attempt] = []
-        self._error: RequestError | UpstreamError | None = None  # one that is no fault of an upstream
+        options.setdefault("owner", given_owner)
+        self.relay, self.incoming, self.in_process = relay, incoming, False
+        self.timeouts = options.get("timeouts") or relay.timeouts
+        self._io, self._runtime, self._options = io, io.runtime, options
+        self._plan = Plan(relay, io.runtime, incoming, options)
+        self._report = Report(incoming, self._plan, options.get("user", ""))
+        self.request_id = self._report.request_id
+        self._phase = _Phase.WAITING
+        self._job: Job | None = None  # the host's work for which the stream is held
 
     @property
     def streaming(self) -> bool:
         return self._phase is _Phase.STREAMING or self._phase is _Phase.LINGERING
 
-    async def start(self, data: bytes) -> Reply:
+    async def start(self, body: RequestBody) -> Reply:
         try:
-            reply = await self._relay(data) if self.incoming.is_relayed else _json(await self._look_up())
+            if not self.in_process:
+                check_type(self.incoming)
+            reply = await self._relay(body) if self.incoming.is_relayed else _json(await self._look_up())
         except RequestError as error:
             return self.refuse(error)
         except Exception:
-            self.abort(UpstreamError("The host's code failed.", code="internal_error", status=500))
+            self.abort(UpstreamError("The host's code failed.", code="internal_error", status=500, fault="host"))
             raise
         if not self.streaming:
             self._phase = _Phase.ANSWERED
-        return reply
+        return self._labelled(reply)
 
     async def read(self) -> bytes:
         """The next bytes for the client. The last call, after which `streaming` is false, may give none."""
@@ -99,26 +85,34 @@ class RelayedRequest:
             if (out := await flow.advance()) and stream.ending is None:
                 return out
         if error := flow.early_error:  # after a keepalive it is too late to fail over, but the client's retry can
-            self.relay._router.blame(self._attempts[-1].candidate, error)
-        saves = self._turn.saves and stream.ending.error is None
-        if saves and out:
-            return out  # only the terminal event waits for the store
-        failure = await self._save(stream.body()) if saves else None
+            await self._plan.give_up(self._report.attempts[-1].candidate, error)
+        failure = None
+        if self._plan.turn.saves and stream.ending.error is None:
+            if out:
+                return out  # only the terminal event waits for the store
+            self._job = self._job or self._runtime.start(self._save(stream.body()))
+            if not await self._job.is_done_by(monotonic() + self.timeouts.keepalive):
+                return stream.keepalive()
+            failure = self._job.result()
         if self._phase is _Phase.STREAMING:  # unless another thread has closed the call meanwhile
             self._phase = _Phase.LINGERING
         return out + stream.close(failure)
 
     def refuse(self, error: RequestError | UpstreamError) -> Reply:
-        self._phase, self._error = _Phase.ANSWERED, error
-        return Reply(error.status, dict(JSON_HEADERS), dumps(self.incoming.client.error_body(error)))
+        self._phase, self._report.error = _Phase.ANSWERED, error
+        seconds = getattr(error, "retry_after", None)
+        wait = {} if seconds is None else {"retry-after": str(max(1, ceil(seconds)))}
+        return self._labelled(Reply(error.status, JSON_HEADERS | wait, dumps(self.incoming.client.error_body(error))))
 
     def abort(self, error: UpstreamError) -> bytes:
         """Hang up on the upstream at once. Returns the ending of a stream that has begun."""
         if (phase := self._phase) not in (_Phase.WAITING, _Phase.STREAMING):
             return b""
-        self._phase, self._error = _Phase.ANSWERED, error
+        self._phase, self._report.error = _Phase.ANSWERED, error
         ending = self._flow.stream.close(error) if phase is _Phase.STREAMING else b""
-        for attempt in self._attempts:
+        if self._job is not None:
+            self._job.cancel()
+        for attempt in self._report.attempts:
             attempt.link.abort(error)
         return ending
 
@@ -128,122 +122,122 @@ class RelayedRequest:
         if phase is _Phase.CLOSED:
             return
         try:
-            if self._observers:
-                record = self._record()
-                for observer in self._observers:
-                    observer(record)
+            await self._tell_the_host()
             if phase is _Phase.LINGERING:  # the client left as soon as it had its ending, as Codex does
                 await self._flow.linger()
         finally:
-            if self._attempts:
-                await self._attempts[-1].link.close()
+            if self._report.attempts:
+                await self._report.attempts[-1].link.close()
 
     async def _look_up(self) -> Json:
         """The APIs that need no upstream."""
-        method, target, conversations = self.incoming.method, self.incoming.target, self._conversations
-        if target.operation in ("get_turn", "delete_turn") and conversations:
+        target, owner, conversations = self.incoming.target, self._options.get("owner"), self.relay.conversations
+        if target.operation in ("get_turn", "delete_turn") and owner is not None:
             action = conversations.get if target.operation == "get_turn" else conversations.delete
-            found: Json = await self._io.run_blocking(action, target.resource, self._owner)
-            return found
-        if models := describe_models(self.relay._router, self.incoming):
+            return await self._runtime.run_blocking(action, target.resource, owner)
+        if models := describe_models(self.relay._router, self.incoming, self._options.get("models")):
             return models
-        raise RequestError(f"There is no {method} API at this path.", code="unknown_route", status=404)
+        raise RequestError(f"There is no {self.incoming.method} API at this path.", code="unknown_route", status=404)
 
-    async def _relay(self, data: bytes) -> Reply:
-        incoming, router = self.incoming, self.relay._router
-        self._model = model_named_in(data, incoming, self.relay.limits)
-        candidates = router.candidates(self._model)
-        self._turn = turn = await self._resolve(data)
+    async def _relay(self, body: RequestBody) -> Reply:
+        plan, report = self._plan, self._report
+        await plan.make(as_bytes(body, self.relay.limits))
         reply, refusals = None, []
-        for place, candidate in enumerate(candidates, 1):
+        while plan.waiting:
+            candidate = plan.waiting.pop(0)
             try:
-                exchange = await self._begin(candidate, turn)
+                exchange = await plan.begin(candidate)
             except RequestError as refusal:  # another candidate may have what this one lacks
-                count_reply = incoming.client.count_reply
-                if count_reply and (refusal.code, incoming.target.operation) == ("unsupported_route", "count_tokens"):
-                    tokens = estimate_tokens(data, limits=self.relay.limits, protocol=incoming.protocol)
-                    return _json(count_reply(tokens))
+                if estimate := await self._estimate(refusal):
+                    return estimate
                 refusals.append(refusal)
                 continue
-            reply = await self._attempt(candidate, exchange, is_last=place == len(candidates))
+            if report.attempts:
+                given_up = report.attempts[-1]
+                report.failovers.append(f"{given_up.candidate.name}:{given_up.exchange.record.error}")
+            reply = await self._try(candidate, exchange)
             if self.streaming:
                 return reply
-            await self._attempts[-1].link.close()
-            if not (error := exchange.ending.error if exchange.ending else None):
-                failure = await self._save(reply.body) if turn.saves else None
+            if (error := report.attempts[-1].error) is None:
+                failure = await self._save(reply.body) if plan.turn.saves else None
                 return reply if failure is None else exchange.fail(failure)
-            if not router.blame(candidate, error):
-                break
+            await plan.give_up(candidate, error)
+            if error.status in (401, 403) and error.fault == "provider" and not self.in_process:
+                reply = _key_refused(exchange, error)
         if reply is None:
             raise next((each for each in refusals if each.code != "unsupported_route"), refusals[0])
         return reply
 
-    async def _resolve(self, data: bytes) -> PendingTurn:
-        if self.incoming.client.with_history is None or not Conversations.uses_store(data):
-            return PendingTurn(data)
-        if self._conversations is None:
-            Conversations(limits=self.relay.limits).resolve(data)  # holds no turn, and so refuses every id
-            return PendingTurn(data)
-        resolve = partial(self._conversations.resolve, pass_unknown=self._sole_owner)
-        turn: PendingTurn = await self._io.run_blocking(resolve, data, self._owner)
-        return turn
-
-    async def _begin(self, candidate: Candidate, turn: PendingTurn) -> Exchange[Any]:
-        incoming, key = self.incoming, candidate.api_key
-        if incoming.client.draws and not RULES[candidate.profile.protocol].draws:
-            raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
-        return self.relay._bridge(incoming.protocol, candidate.profile).begin(
-            turn.body,
-            path=f"{incoming.path}?{incoming.query}",
-            headers=incoming.headers,
-            model=None if candidate.model == self._model else candidate.model,
-            api_key=await self._io.run_blocking(key) if callable(key) else key,
-            history=turn.history,
+    async def _estimate(self, refusal: RequestError) -> Reply | None:
+        """Our own count of tokens, for an upstream that has none."""
+        incoming, data = self.incoming, self._plan.data
+        count_reply = incoming.client.count_reply
+        if count_reply is None or (refusal.code, incoming.target.operation) != ("unsupported_route", "count_tokens"):
+            return None
+        tokens = await self._runtime.compute(
+            len(data), lambda: estimate_tokens(data, limits=self.relay.limits, protocol=incoming.protocol)
         )
+        return _json(count_reply(tokens))
 
-    async def _attempt(self, candidate: Candidate, exchange: Exchange[Any], *, is_last: bool) -> Reply:
-        timeouts = self._timeouts
-        silence = timeouts.idle if exchange.streaming else timeouts.whole_reply
-        first_silence = min(silence, timeouts.first_output) if exchange.streaming else silence
-        link = self._io.send(exchange.request, first_silence, silence)
-        self._attempts.append(_Attempt(candidate, exchange, link, monotonic()))
-        if not exchange.streaming:
-            return await read_whole(exchange, link, self.relay.limits, timeouts.whole_reply)
+    async def _try(self, candidate: Candidate, exchange: Exchange[Any]) -> Reply:
+        """One candidate's answer, after as many requests as that takes."""
+        while True:
+            attempt = await self._send(candidate, exchange)
+            reply = await (self._open(attempt) if exchange.streaming else attempt.read_whole(self.relay.limits))
+            if self.streaming:
+                return reply
+            await attempt.link.close()
+            if not isinstance(attempt.error, StaleConnectionError):
+                return reply
+            self._report.attempts.pop()
+
+    async def _send(self, candidate: Candidate, exchange: Exchange[Any]) -> Attempt:
+        keep_bytes = self._options.get("capture_bytes", _CAPTURE_BYTES) if self._options.get("on_capture") else 0
+        attempt = Attempt(candidate, exchange, self._runtime, self.timeouts, keep_bytes)
+        await attempt.send(self._io.send)
+        self._report.attempts.append(attempt)
+        return attempt
+
+    async def _open(self, attempt: Attempt) -> Reply:
+        exchange, timeouts = attempt.exchange, self.timeouts
         # A keepalive commits us to this candidate, so it is put off only where a limit was set for giving one up.
-        may_commit = is_last or timeouts.first_output == inf
-        flow = Flow(exchange.stream(hold_ending=True), link, timeouts, keepalive_before_output=may_commit)
+        may_commit = not self._plan.waiting or timeouts.first_output == inf
+        flow = Flow(exchange.stream(hold_ending=True), attempt.link, timeouts, keepalive_before_output=may_commit)
         opening = await flow.opening()
         if error := flow.early_error:
-            return failure_reply(exchange, error)
+            return attempt.fail(error)
         self._phase, self._flow = _Phase.STREAMING, flow
-        return Reply(200, exchange.stream_headers, opening)
+        return Reply(200, exchange.reply_headers(attempt.call.reply_headers) | exchange.stream_headers, opening)
 
     async def _save(self, response: Json | bytes) -> UpstreamError | None:
         try:
-            await self._io.run_blocking(self.relay.conversations.save, self._turn, response)
+            await self._runtime.run_blocking(self.relay.conversations.save, self._plan.turn, response)
         except UpstreamError as error:
             return error
         return None
 
-    def _record(self) -> RequestRecord:
-        known = ExchangeRecord(self.incoming.path, "", "", "", 200, "completed", None, None, None, 0, ())
-        if self._attempts:
-            candidate, exchange, _, began = self._attempts[-1]
-            known = replace(exchange.record, candidate=candidate.name)
-            if known.first_output_seconds is not None:
-                known = replace(known, first_output_seconds=known.first_output_seconds + began - self._began)
-        record = replace(
-            RequestRecord(**{field.name: getattr(known, field.name) for field in fields(known)}),
-            path=self.incoming.path[:_LONGEST_LOGGED_NAME],
-            model=self._model[:_LONGEST_LOGGED_NAME],
-            duration_seconds=monotonic() - self._began,
-            failovers=tuple(f"{each.candidate.name}:{each.exchange.record.error}" for each in self._attempts[:-1]),
-        )
-        if (error := self._error) is None:
-            return record
-        outcome = "refused" if isinstance(error, RequestError) else "failed"
-        outcome = "abandoned" if error.status == CLIENT_LEFT else outcome
-        return replace(record, status=error.status, outcome=outcome, error=error.code)
+    async def _tell_the_host(self) -> None:
+        runtime, report = self._runtime, self._report
+        if on_capture := self._options.get("on_capture"):
+            for capture in report.captures():
+                await runtime.settle(on_capture(capture))
+        if observers := [each for each in (self._options.get("on_record"), self.relay.on_record) if each]:
+            record = await runtime.compute(report.size, report.record)
+            for observer in observers:
+                await runtime.settle(observer(record))
+
+    def _labelled(self, reply: Reply) -> Reply:
+        """OpenAI's clients look for the first of these headers, and Anthropic's for the second."""
+        reply.headers["x-request-id"] = reply.headers["request-id"] = self.request_id
+        return reply
+
+
+def _key_refused(exchange: Exchange[Any], error: UpstreamError) -> Reply:
+    """With the upstream's own status, the client would ask its user to sign in again."""
+    message = f"The upstream refused this server's credentials, not yours ({error.status}): {error.message}"
+    reply = exchange.fail(UpstreamError(message, code="upstream_unauthorized"))
+    reply.headers["x-should-retry"] = "false"
+    return reply
 
 
 def _json(body: Json) -> Reply:

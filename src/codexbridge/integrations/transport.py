@@ -1,90 +1,127 @@
-"""httpx2 transports that let the vendors' SDKs call any provider, in the same process."""
+"""Transports for httpx2 and classic httpx that let the vendors' SDKs call any provider, in the same process."""
 
+import sys
 from collections.abc import AsyncIterator, Iterator
+from functools import cache
 from math import inf
+from threading import Lock
+from types import ModuleType
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from ..records import Reply
-from ..support.extras import needs
-from ._http import IO, async_io, blocking_io, client_options
+from ._answer import started
+from ._call import joined_headers
+from ._http import IO, AsyncHttpClient, HttpClient, async_io, blocking_io
+from ._httpx import own_client_options
 from ._incoming import Incoming
-from ._links import run_sync
 from ._relay import Relay
 from ._relayed import RelayedRequest
 from ._routing import Upstreams
-
-with needs("transport"):
-    import httpx2
+from ._runtime import run_sync
 
 __all__ = ["AsyncBridgeTransport", "BridgeTransport"]
 
+# Each library's clients take any object with a transport's methods, while type checkers ask for its own base class.
+_AnyTransport: Any = object
 
-class BridgeTransport(httpx2.BaseTransport):
-    """Answers an `httpx2.Client` from a relay's upstreams, whichever host it asks. The SDK's own key goes nowhere.
+
+class BridgeTransport(_AnyTransport):  # type: ignore[misc]
+    """Answers a `Client` from a relay's upstreams, whichever host it asks. The SDK's own key goes nowhere.
 
     It calls the upstream with `http`, which it leaves open, or else with a client of its own.
     """
 
-    def __init__(self, relay: Relay | Upstreams, *, http: httpx2.Client | None = None) -> None:
+    def __init__(self, relay: Relay | Upstreams, *, http: HttpClient | None = None) -> None:
         self._relay = relay if isinstance(relay, Relay) else Relay(relay)
-        self._http, self._owns_http = http or httpx2.Client(**client_options()), http is None
-        self._io = blocking_io(self._http)
+        self._lent = None if http is None else blocking_io(http)
+        self._own: Any = None
+        self._opening = Lock()
 
-    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+    def handle_request(self, request: Any) -> Any:
         """Translate one request, and its reply as that is read."""
-        call = _call(self._relay, self._io, request)
-        try:
-            return _response(call, run_sync(call.start(request.read())))
-        finally:
-            if not call.streaming:
-                run_sync(call.close())
+        with self._opening:
+            if self._lent is None and self._own is None:
+                self._own = (library := _library_of(request)).Client(**own_client_options(library))
+        call = _call(self._relay, self._lent or blocking_io(self._own), request)
+        return _response(request, call, run_sync(started(call, request.read())))
 
     def close(self) -> None:
         """Close the connections to upstreams."""
-        if self._owns_http:
-            self._http.close()
+        own, self._own = self._own, None
+        if own is not None:
+            own.close()
+
+    def __enter__(self) -> Self:
+        """This transport, to be closed on leaving the block."""
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """Close it."""
+        self.close()
 
 
-class AsyncBridgeTransport(httpx2.AsyncBaseTransport):
-    """`BridgeTransport` for an `httpx2.AsyncClient`, on asyncio."""
+class AsyncBridgeTransport(_AnyTransport):  # type: ignore[misc]
+    """`BridgeTransport` for an `AsyncClient`, on asyncio."""
 
-    def __init__(self, relay: Relay | Upstreams, *, http: httpx2.AsyncClient | None = None) -> None:
+    def __init__(self, relay: Relay | Upstreams, *, http: AsyncHttpClient | None = None) -> None:
         self._relay = relay if isinstance(relay, Relay) else Relay(relay)
-        self._http, self._owns_http = http or httpx2.AsyncClient(**client_options()), http is None
-        self._io = async_io(self._http)
+        self._lent = None if http is None else async_io(http)
+        self._own: Any = None
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    async def handle_async_request(self, request: Any) -> Any:
         """Translate one request, and its reply as that is read."""
-        call = _call(self._relay, self._io, request)
-        try:
-            return _response(call, await call.start(await request.aread()))
-        finally:
-            if not call.streaming:
-                await call.close()
+        if self._lent is None and self._own is None:
+            self._own = (library := _library_of(request)).AsyncClient(**own_client_options(library))
+        call = _call(self._relay, self._lent or async_io(self._own), request)
+        return _response(request, call, await started(call, await request.aread()))
 
     async def aclose(self) -> None:
         """Close the connections to upstreams."""
-        if self._owns_http:
-            await self._http.aclose()
+        own, self._own = self._own, None
+        if own is not None:
+            await own.aclose()
+
+    async def __aenter__(self) -> Self:
+        """This transport, to be closed on leaving the block."""
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        """Close it."""
+        await self.aclose()
 
 
-def _call(relay: Relay, io: IO, request: httpx2.Request) -> RelayedRequest:
-    incoming = Incoming(request.method, request.url.path, request.url.query.decode(), dict(request.headers))
+def _library_of(request: Any) -> ModuleType:
+    """The one whose client is asking. It takes only its own kind of response."""
+    return sys.modules[type(request.url).__module__.partition(".")[0]]
+
+
+def _call(relay: Relay, io: IO, request: Any) -> RelayedRequest:
+    headers = joined_headers(request.headers.multi_items())
+    incoming = Incoming(request.method, request.url.path, request.url.query.decode(), headers)
     # No socket lies between the SDK and us: it needs no keepalives, and its read time-out is ours to keep.
     given, patience = relay.timeouts, request.extensions.get("timeout", {}).get("read") or inf
     timeouts = replace(
         given, keepalive=inf, idle=min(given.idle, patience), whole_reply=min(given.whole_reply, patience)
     )
-    return RelayedRequest(relay, io, incoming, next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
+    call = RelayedRequest(relay, io, incoming, owner=next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
+    call.in_process = True
+    return call
 
 
-def _response(call: RelayedRequest, reply: Reply) -> httpx2.Response:
-    body = _Body(call, reply.body) if call.streaming else httpx2.ByteStream(reply.body)
-    return httpx2.Response(reply.status, headers=reply.headers, stream=body)
+def _response(request: Any, call: RelayedRequest, reply: Reply) -> Any:
+    library = _library_of(request)
+    body = _body_class(library)(call, reply.body) if call.streaming else library.ByteStream(reply.body)
+    return library.Response(reply.status, headers=reply.headers, stream=body)
 
 
-class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+@cache
+def _body_class(library: ModuleType) -> type:
+    return type("Body", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
+
+
+class _Body:
     def __init__(self, call: RelayedRequest, first: bytes) -> None:
         self._call, self._first = call, first
 

@@ -20,6 +20,10 @@ class Timeouts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Silence toward the client, after which it is sent a harmless event."""
     whole_reply: float = 600
     """All of a reply that the client did not ask to have streamed."""
+    client_body: float = 60
+    """Silence from a client that is sending its request."""
+    client_read: float = 120
+    """A client's delay in taking a piece of its reply."""
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:

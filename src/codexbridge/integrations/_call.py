@@ -1,0 +1,73 @@
+"""One HTTP request to an upstream, and how it can fail, whichever library sends it."""
+
+from collections.abc import Iterable
+from math import inf
+from time import monotonic, time
+
+from ..errors import UpstreamError
+from ..support.upstream_errors import read_error_body
+
+CONNECT_SECONDS = 10  # below the first keepalive, so that an unreachable upstream can still be failed over
+ERROR_BYTES = 1 << 20  # as much of an error's body as is worth reading
+_STALE_SECONDS = 5  # a connection that breaks later than this was open, and the upstream was at work
+
+
+class UpstreamStatusError(UpstreamError):
+    """An answer whose status is not 2xx. `answer` is what `Exchange.reply` takes."""
+
+    def __init__(self, status: int, body: bytes, headers: dict[str, str]) -> None:
+        error = read_error_body(body, status, headers, time())
+        super().__init__(error.message)
+        vars(self).update(vars(error))
+        self.answer = status, body, headers
+
+
+class StaleConnectionError(UpstreamError):
+    """The upstream had closed a pooled connection. That says nothing about its health."""
+
+
+class HttpCall:
+    """What to send, and what the sender has learnt of the answer so far.
+
+    `silences` are the longest waits before the headers and after them, for a sender that blocks.
+    """
+
+    def __init__(
+        self, url: str, headers: dict[str, str], body: bytes | None, silences: tuple[float, float] = (inf, inf)
+    ) -> None:
+        self.method = "GET" if body is None else "POST"
+        self.url, self.headers, self.body, self.silences = url, headers, body, silences
+        self.began = monotonic()
+        self.reuses_connection = False
+        self.status: int | None = None
+        self.reply_headers: dict[str, str] = {}
+
+    def answered(self, status: int, headers: Iterable[tuple[str, str]]) -> bool:
+        """Note the answer's head, and tell whether it is a success."""
+        self.status, self.reply_headers = status, joined_headers(headers)
+        return 200 <= status < 300
+
+    def refusal(self, body: bytes) -> UpstreamError:
+        return UpstreamStatusError(self.status or 502, body, self.reply_headers)
+
+    def broken(self, fault: Exception) -> UpstreamError:
+        kind = type(fault).__name__  # by name, since we import no library that the host has not chosen
+        cause = f"{kind}: {fault}".removesuffix(": ")
+        if kind == "PoolTimeout":
+            message = "All of this server's connections to upstreams are in use: its HTTP client needs higher limits."
+            return UpstreamError(message, code="no_free_connection", status=503, fault="host")
+        if "Timeout" in kind:
+            return UpstreamError(f"The upstream timed out: {cause}", code="upstream_timeout", status=504)
+        if self.status is not None:
+            return UpstreamError(f"The upstream's reply broke off: {cause}", code="stream_interrupted")
+        is_stale = self.reuses_connection and monotonic() - self.began < _STALE_SECONDS
+        error = StaleConnectionError if is_stale else UpstreamError
+        return error(f"The upstream cannot be reached: {cause}", code="upstream_unreachable")
+
+
+def joined_headers(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Names in lower case, and a header that comes on several lines as one list."""
+    values: dict[str, list[str]] = {}
+    for name, value in lines:
+        values.setdefault(name.lower(), []).append(value)
+    return {name: ",".join(each) for name, each in values.items()}

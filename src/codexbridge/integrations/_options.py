@@ -1,0 +1,37 @@
+"""What the host says about one request."""
+
+from collections.abc import Callable, Collection
+from typing import TypedDict
+
+from ..errors import RequestError
+from ..stream.timers import Timeouts
+from ._record import Capture, RequestRecord
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `respond`, `handle` and `handle_async`. Each function may be a coroutine function."""
+
+    owner: str | None
+    """Who may see the stored turn. Without one, nothing is stored."""
+    sole_owner: bool
+    """Set this if the upstream's account has no other user. Ids that are not stored here then go to the upstream."""
+    user: str
+    """Who is asking, for the record."""
+    models: Collection[str] | None
+    """The names that may be asked for, in which `*` is a wildcard."""
+    admit: Callable[[str], object] | None
+    """Is given the route's name before anything is sent. It refuses by raising `OverLimit` or a `RequestError`."""
+    timeouts: Timeouts
+    on_record: Callable[[RequestRecord], object] | None
+    on_capture: Callable[[Capture], object] | None
+    """Is given each request that went to an upstream, with its raw reply."""
+    capture_bytes: int
+    """How much of a reply is kept for `on_capture`: 4 MiB by default."""
+
+
+class OverLimit(RequestError):
+    """Refuses a request with status 429, and tells the client to wait for `retry_after` seconds."""
+
+    def __init__(self, message: str, *, retry_after: float) -> None:
+        super().__init__(message, code="rate_limit_exceeded", status=429)
+        self.retry_after = retry_after

@@ -1,0 +1,50 @@
+"""What the host is told about a request once it has ended."""
+
+from dataclasses import dataclass, field
+
+from ..errors import Fault, UpstreamError
+from ..profile import Profile
+from ..records import ExchangeRecord
+
+
+@dataclass(frozen=True, slots=True)
+class RequestRecord(ExchangeRecord):
+    """One client request, timed from its arrival. It holds no keys and no content."""
+
+    failovers: tuple[str, ...] = ()
+    """`candidate:error` for each one that was given up."""
+    time: str = ""
+    """When the request arrived, in UTC and ISO 8601."""
+    request_id: str = ""
+    """The client gets it too, in the headers `x-request-id` and `request-id`."""
+    user: str = ""
+    route: str = ""
+    """The relay's name or pattern that matched `model`. No client can make up a new one."""
+    upstream_request_id: str | None = None
+    message: str | None = None
+    """The error's, shortened and without what it quotes from the request."""
+    fault: Fault | None = None
+    usage_estimated: bool = False
+    """Whether `usage` is our estimate, because the reply ended before the upstream had given its own count."""
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """One request to an upstream, and its raw reply. It holds the conversation, but none of the upstream's keys."""
+
+    request_id: str
+    user: str
+    candidate: str
+    profile: Profile = field(repr=False)
+    client: str
+    """The client's protocol."""
+    path: str
+    client_body: bytes = field(repr=False)
+    upstream_body: bytes = field(repr=False)
+    status: int | None
+    """None if no answer came."""
+    headers: dict[str, str]
+    """Those of the answer's headers that bear on its meaning."""
+    reply: bytes = field(repr=False)
+    truncated: bool
+    error: UpstreamError | None

@@ -1,0 +1,138 @@
+"""Writes up a request that has ended."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from secrets import token_hex
+from time import monotonic, time
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..errors import RequestError, UpstreamError
+from ..stream.ending import Usage
+from ..tokens import estimate_tokens
+from ._attempt import Attempt
+from ._incoming import Incoming
+from ._plan import Plan
+from ._quotations import without_quotations
+from ._record import Capture, RequestRecord
+
+CLIENT_LEFT = 499  # nginx's status for it
+_LONGEST_NAME = 200
+_BYTES_PER_TOKEN = 4
+_SEARCHES = 8  # looking for quotations costs about so many times as much as translating
+_UNSENT: dict[str, Any] = {
+    "direction": "",
+    "candidate": "",
+    "status": 200,
+    "outcome": "completed",
+    "error": None,
+    "usage": None,
+    "first_output_seconds": None,
+    "diagnostics": (),
+}
+
+
+class Report:
+    """The loop fills in its attributes as it goes."""
+
+    def __init__(self, incoming: Incoming, plan: Plan, user: str) -> None:
+        self._incoming, self._plan, self._user = incoming, plan, user
+        self._arrived, self._began = time(), monotonic()
+        self.request_id = f"req_{token_hex(12)}"
+        self.attempts: list[Attempt] = []
+        self.failovers: list[str] = []
+        self.error: RequestError | UpstreamError | None = None
+        """One that overrules how the last attempt ended."""
+
+    @property
+    def size(self) -> int:
+        """How many bytes `record` has to go through. It reads the request only if something went wrong."""
+        last = self.attempts[-1] if self.attempts else None
+        has_failed = self.error or (last and last.exchange.ending and last.exchange.ending.error)
+        return _SEARCHES * max(len(self._plan.data), len(last.call.body or b"") if last else 0) if has_failed else 0
+
+    def record(self) -> RequestRecord:
+        known = _UNSENT | (self._of_attempt(self.attempts[-1]) if self.attempts else {})
+        ending = self.attempts[-1].exchange.ending if self.attempts else None
+        if error := self.error or (ending.error if ending else None):
+            known |= self._of_error(error)
+        return RequestRecord(
+            **known,
+            path=self._incoming.path[:_LONGEST_NAME],
+            model=self._plan.model[:_LONGEST_NAME],
+            duration_seconds=monotonic() - self._began,
+            failovers=tuple(self.failovers),
+            time=datetime.fromtimestamp(self._arrived, UTC).isoformat(timespec="milliseconds"),
+            request_id=self.request_id,
+            user=self._user,
+            route=self._plan.route,
+        )
+
+    def captures(self) -> Iterator[Capture]:
+        for attempt in self.attempts:
+            headers, reply, truncated = attempt.raw_reply()
+            ending = attempt.exchange.ending
+            yield Capture(
+                request_id=self.request_id,
+                user=self._user,
+                candidate=attempt.candidate.name,
+                profile=attempt.exchange.profile,
+                client=self._incoming.protocol,
+                path=self._incoming.path,
+                client_body=self._plan.data,
+                upstream_body=attempt.call.body or b"",
+                status=attempt.call.status,
+                headers=headers,
+                reply=reply,
+                truncated=truncated,
+                error=attempt.error or (ending.error if ending else None),
+            )
+
+    def _of_attempt(self, attempt: Attempt) -> dict[str, Any]:
+        record = attempt.exchange.record
+        waited = record.first_output_seconds
+        usage = self._estimate(attempt, record.usage) if self._was_cut_short(attempt) else record.usage
+        return {
+            "direction": record.direction,
+            "candidate": attempt.candidate.name,
+            "status": record.status,
+            "outcome": record.outcome,
+            "usage": usage,
+            "usage_estimated": usage != record.usage,
+            "first_output_seconds": None if waited is None else waited + attempt.call.began - self._began,
+            "diagnostics": record.diagnostics,
+            "upstream_request_id": attempt.upstream_request_id,
+        }
+
+    def _of_error(self, error: RequestError | UpstreamError) -> dict[str, Any]:
+        bodies: list[Any] = [attempt.exchange.request.json for attempt in self.attempts[-1:]]
+        with suppress(RequestError):
+            bodies.append(self._plan.parsed())
+        is_refusal = isinstance(error, RequestError)
+        return {
+            "status": error.status,
+            "outcome": "abandoned" if error.status == CLIENT_LEFT else "refused" if is_refusal else "failed",
+            "error": error.code,
+            "message": without_quotations(error.message, *bodies),
+            "fault": error.fault if isinstance(error, UpstreamError) else "host" if error.status >= 500 else "request",
+        }
+
+    def _was_cut_short(self, attempt: Attempt) -> bool:
+        """Whether the upstream did work that it had no chance to count."""
+        ending = attempt.exchange.ending
+        if self.error is not None and self.error.status == CLIENT_LEFT:
+            return attempt.error is None and (ending is None or ending.error is self.error)
+        return bool(ending and ending.error and ending.blocks and not (ending.usage and ending.usage.output_tokens > 1))
+
+    def _estimate(self, attempt: Attempt, counted: Usage | None) -> Usage:
+        usage, ending = counted or Usage(), attempt.exchange.ending
+        if not usage.input_tokens:
+            try:
+                tokens = estimate_tokens(attempt.exchange.request.body, protocol=attempt.exchange.profile.protocol)
+            except (RequestError, KeyError):  # what went up is not a request that we can read
+                tokens = len(attempt.exchange.request.body) // _BYTES_PER_TOKEN
+            usage = replace(usage, input_tokens=tokens)
+        written = sum(len(block.text.encode(errors="replace")) for block in ending.blocks) if ending else 0
+        return replace(usage, output_tokens=max(usage.output_tokens, -(-written // _BYTES_PER_TOKEN)))

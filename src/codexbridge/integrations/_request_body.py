@@ -1,0 +1,50 @@
+"""A client's body on its way in: its type, its size and the time that it takes."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from math import inf
+
+from ..errors import RequestError
+from ..limits import Limits
+from ..request.body import RequestBody, read_body
+from ._incoming import Incoming
+
+_SLOWEST_BYTES_PER_SECOND = 4096  # on average, or a trickle could hold a connection for ever
+
+
+def check_type(incoming: Incoming) -> None:
+    """A web page can post the other types, with the user's cookies, and its browser does not ask first."""
+    kind = incoming.headers.get("content-type", "").partition(";")[0].strip().lower()
+    is_form = kind == "multipart/form-data" and incoming.route is not None and incoming.route.takes_form
+    if incoming.is_relayed and kind != "application/json" and not is_form:
+        raise RequestError("The content type must be application/json.", code="unsupported_media_type", status=415)
+    if incoming.headers.get("content-encoding", "identity").lower() != "identity":
+        raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
+
+
+def as_bytes(body: RequestBody, limits: Limits) -> bytes:
+    return body if isinstance(body, bytes) else read_body(body, limits)[0]
+
+
+async def receive(chunks: AsyncIterable[bytes], incoming: Incoming, limits: Limits, seconds: float) -> bytes:
+    """`seconds` is the longest silence."""
+    declared, limit = incoming.headers.get("content-length", ""), limits.request_bytes
+    if declared.isdecimal() and float(declared) > limit:
+        raise _too_large(limit)
+    body, clock = bytearray(), asyncio.get_running_loop().time
+    began = clock()
+    try:
+        async with asyncio.timeout(None if seconds == inf else seconds) as timeout:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > limit:
+                    raise _too_large(limit)
+                if seconds < inf and chunk and str(len(body)) != declared:
+                    timeout.reschedule(min(clock(), began + len(body) / _SLOWEST_BYTES_PER_SECOND) + seconds)
+    except TimeoutError:
+        raise RequestError("The request's body came too slowly.", code="request_timeout", status=408) from None
+    return bytes(body)
+
+
+def _too_large(limit: int) -> RequestError:
+    return RequestError(f"The request is over the limit of {limit} bytes.", code="request_too_large", status=413)

@@ -1,0 +1,125 @@
+"""How the loop waits for the host's work, with or without an event loop.
+
+The loop is written once, as coroutines. Under `BLOCKING` they never suspend, and `run_sync` runs them.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextvars import copy_context
+from inspect import isawaitable
+from math import inf
+from threading import Thread
+from time import monotonic
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+Work = Coroutine[Any, Any, Any]
+_LARGE_BYTES = 1 << 18  # below this, the work takes less time than an event loop can spare
+
+
+class Job(Protocol):
+    """Work that goes on while the client is sent keepalives."""
+
+    async def is_done_by(self, deadline: float) -> bool: ...
+
+    def result(self) -> Any: ...
+
+    def cancel(self) -> None: ...
+
+
+class Runtime:
+    """For a caller that may block."""
+
+    async def run_blocking(self, function: Callable[..., T], /, *args: Any) -> T:
+        return function(*args)
+
+    async def settle(self, result: Awaitable[T] | T) -> T:
+        """What a hook gave, be it a plain function or a coroutine function."""
+        if not isawaitable(result):
+            return result
+        # This thread may already have a loop of its own, as in a notebook.
+        return in_thread(lambda: asyncio.run(_awaited(result))).result()
+
+    def start(self, work: Work) -> Job:
+        return _ThreadJob(work)
+
+    async def compute(self, size: int, function: Callable[..., T], /, *args: Any) -> T:
+        """Call a function whose cost grows with `size` bytes."""
+        return function(*args) if size < _LARGE_BYTES else await self.run_blocking(function, *args)
+
+
+class _Asyncio(Runtime):
+    async def run_blocking(self, function: Callable[..., T], /, *args: Any) -> T:
+        return await asyncio.to_thread(function, *args)
+
+    async def settle(self, result: Awaitable[T] | T) -> T:
+        return await result if isawaitable(result) else result
+
+    def start(self, work: Work) -> Job:
+        return _TaskJob(work)
+
+
+BLOCKING, ASYNCIO = Runtime(), _Asyncio()
+
+
+class _ThreadJob:
+    """It takes a thread only if there is a deadline to keep."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._future: Future[Any] | None = None
+
+    async def is_done_by(self, deadline: float) -> bool:
+        if deadline == inf:
+            return True
+        self._future = self._future or in_thread(lambda: run_sync(self._work))
+        return bool(wait([self._future], deadline - monotonic()).done)
+
+    def result(self) -> Any:
+        return self._future.result() if self._future else run_sync(self._work)
+
+    def cancel(self) -> None:
+        """A thread cannot be stopped, so its result is left unread."""
+
+
+class _TaskJob:
+    def __init__(self, work: Work) -> None:
+        self._task = asyncio.create_task(work)
+
+    async def is_done_by(self, deadline: float) -> bool:
+        await asyncio.wait([self._task], timeout=None if deadline == inf else deadline - monotonic())
+        return self._task.done()
+
+    def result(self) -> Any:
+        return self._task.result()
+
+    def cancel(self) -> None:
+        self._task.cancel()
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    raise RuntimeError("A blocking exchange tried to wait for an event loop.")
+
+
+def in_thread(function: Callable[[], T]) -> Future[T]:
+    """Unlike a pool's, the thread does not hold up the program's exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=copy_context().run, args=(run,), name="codexbridge", daemon=True).start()
+    return future
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
