@@ -1,5 +1,47 @@
 """Google's Gemini API in its own protocol."""
 
-from ..profile import Profile
+from ..profile import Profile, levels
+from ..protocols.gemini.request_writer import SEARCH_WITH_TOOLS
+from ..support.codec import Json
 
-GOOGLE: tuple[Profile, ...] = ()
+_PLAIN = Profile(name="gemini-api", protocol="gemini")
+_BUDGETS = {"auto": -1, "minimal": 512, "low": 2048, "medium": 8192, "high": 24576}
+
+
+def _thinking(**config: object) -> Json:
+    return {"generationConfig": {"thinkingConfig": config}}
+
+
+def _by_level(names: str) -> dict[str, Json]:
+    chosen = levels(names, lambda level: _thinking(includeThoughts=True, thinkingLevel=level.upper()))
+    return {"auto": _thinking(includeThoughts=True), **chosen}
+
+
+_BY_BUDGET = {level: _thinking(includeThoughts=True, thinkingBudget=size) for level, size in _BUDGETS.items()}
+_BEFORE_3: Json = {"fields": _PLAIN.fields, "formats_with_tools": False}
+_NO_THINKING: Json = {"efforts": {}, "thinks_by_default": False}
+
+GEMINI_API = _PLAIN.derive(
+    base_url="https://generativelanguage.googleapis.com/v1beta",
+    key_variable="GEMINI_API_KEY",
+    fields={**_PLAIN.fields, SEARCH_WITH_TOOLS: "toolConfig.includeServerSideToolInvocations"},
+    thinks_by_default=True,
+    text_calls=False,
+    counts_tokens=True,
+    web_search="google",
+    models={
+        "*gemini-3-pro*": {"efforts": _by_level("low high")},
+        "*gemini-3-flash*": {"efforts": _by_level("minimal low medium high")},
+        "*gemini-2.5-flash-image*": _BEFORE_3 | _NO_THINKING,
+        "*gemini-2.5-flash*": _BEFORE_3 | {"efforts": {"none": _thinking(thinkingBudget=0), **_BY_BUDGET}},
+        "*gemini-2.5*": _BEFORE_3 | {"efforts": _BY_BUDGET},
+        "*gemini-2*": _BEFORE_3 | _NO_THINKING,
+        "*gemma*": _BEFORE_3 | _NO_THINKING,
+    },
+    sources={
+        "efforts thinks_by_default models": "https://docs.cloud.google.com/vertex-ai/generative-ai/docs/thinking",
+        "fields web_search": "cloudwego/eino-ext#761, ag2ai/ag2#3145",
+        "counts_tokens": "google-genai 3.12.0: google/genai/models.py",
+    },
+)
+GOOGLE: tuple[Profile, ...] = (GEMINI_API,)

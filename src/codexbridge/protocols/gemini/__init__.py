@@ -1,5 +1,81 @@
-"""Gemini's own protocol."""
+"""Gemini's own protocol: `generateContent`, as the Gemini API and Vertex AI serve it."""
 
-from ..base import Protocol
+from collections.abc import Mapping
+from urllib.parse import parse_qs
 
-PROTOCOL = Protocol("gemini")
+from ...profile import levels
+from ...request.rules import Rules
+from ...support.codec import Json
+from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
+from .forward import accepts, fit, unwrap
+from .framing import ARRAY, DATA_ONLY_SSE
+from .reader import GeminiReader
+from .request_reader import read_request
+from .request_writer import write_request
+from .schemas import SCHEMAS
+from .signatures import PLACEHOLDER
+from .wire import OPTIONS
+from .writer import GeminiWriter, error_body
+
+_MODEL = "/models/(?P<model>.+)"
+_OWN_OPTIONS = """safetySettings generationConfig.responseModalities generationConfig.responseMimeType
+generationConfig.responseJsonSchema generationConfig.mediaResolution generationConfig.imageConfig
+generationConfig.speechConfig""".split()
+
+
+def _find_key(headers: Mapping[str, str], query: str) -> str | None:
+    return headers.get("x-goog-api-key") or (parse_qs(query).get("key", [None])[0] if query else None)
+
+
+def _describe_model(name: str) -> Json:
+    methods = ["generateContent", "countTokens"]
+    return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": methods}
+
+
+def _thinking(level: str) -> Json:
+    chosen = {} if level == "auto" else {"thinkingLevel": level.upper()}
+    return {"generationConfig": {"thinkingConfig": {"includeThoughts": True, **chosen}}}
+
+
+PROTOCOL = Protocol(
+    "gemini",
+    Rules(schemas=SCHEMAS, reads_file=lambda file: file.url is not None),
+    ClientSide(
+        path="/v1beta/models",
+        routes=(
+            Route(f"{_MODEL}:generateContent", streaming=False),
+            Route(f"{_MODEL}:streamGenerateContent", parameter="alt=sse", streaming=True),
+            Route(f"{_MODEL}:streamGenerateContent", streaming=True, framing=ARRAY),
+            Route(f"{_MODEL}:countTokens", "count_tokens", streaming=False),
+            Route("/models", "list_models", "GET"),
+            Route(_MODEL, "get_model", "GET"),
+        ),
+        read_request=read_request,
+        conversation_keys=("contents",),
+        framing=DATA_ONLY_SSE,
+        writer=GeminiWriter,
+        error_body=error_body,
+        find_key=_find_key,
+        recognises=lambda headers, query: "x-goog-api-client" in headers or _find_key(headers, query) is not None,
+        describe_model=_describe_model,
+        list_models=lambda models: {"models": models},
+        count_reply=lambda tokens: {"totalTokens": tokens},
+    ),
+    UpstreamSide(
+        path="/models/{model}:generateContent",
+        stream_path="/models/{model}:streamGenerateContent?alt=sse",
+        side_path=lambda path, operation: path.replace(":generateContent", ":countTokens"),
+        plain={
+            "key_header": "x-goog-api-key",
+            "fields": {ours: f"generationConfig.{theirs}" for theirs, ours in OPTIONS.items()}
+            | {name: name for name in _OWN_OPTIONS},
+            "efforts": levels("auto low medium high", _thinking),
+            "formats": ("json_object", "json_schema"),
+            "opens_with_user": True,
+            "unsigned_call": {"thoughtSignature": PLACEHOLDER},
+        },
+        write_request=write_request,
+        reader=GeminiReader,
+        forwarding=Forwarding(unwrap=unwrap, accepts=accepts, fit=fit),
+    ),
+)

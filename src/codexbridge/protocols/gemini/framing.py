@@ -1,0 +1,25 @@
+"""The two forms of a stream to a Gemini client."""
+
+from ...framing.base import Framing, escape_separators
+from ...framing.ndjson import NDJSON
+from ...framing.sse import SSE
+from ...support.codec import Json, dumps
+
+
+class _DataOnly(type(SSE)):  # type: ignore[misc]
+    """Gemini CLI loses the stream at a comment, and the Python SDK raises."""
+
+    filler = b"\n"
+
+
+class _Array(type(NDJSON)):  # type: ignore[misc]
+    """One JSON array, with an element on each line. The writer adds the brackets."""
+
+    content_type = "application/json"
+
+    def encode(self, events: list[Json]) -> bytes:
+        return escape_separators(b"".join([b"%b,\n" % dumps(event) for event in events]))
+
+
+DATA_ONLY_SSE: Framing = _DataOnly()
+ARRAY: Framing = _Array()

@@ -1,0 +1,197 @@
+"""Reads a Gemini provider's stream or whole reply."""
+
+import msgspec
+
+from ...errors import UpstreamError
+from ...framing.base import first_byte
+from ...stream.ending import Usage, reason_for
+from ...stream.reader import Reader, ReportedError
+from ...stream.transcript import Transcript
+from ...support.codec import check_depth, dumps_text, loads_as
+from ...support.upstream_errors import clipped, read_error, read_error_body
+from . import reply_wire
+from .grounding import read_citations, read_search
+from .partial_args import assemble
+from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
+
+_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False)
+_CHUNKS = msgspec.json.Decoder(list[reply_wire.Chunk], strict=False)
+_FILTERS = frozenset(
+    """SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT
+    IMAGE_RECITATION""".split()
+)
+_LONGEST_MESSAGE = 1000
+
+
+class GeminiReader(Reader):
+    """The ending waits for the end of input, because `STOP` also comes in mid-turn when Google runs code."""
+
+    model_key = "modelVersion"
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._reason: str | None = None
+        self._explanation: str | None = None
+        self._counts: reply_wire.Usage | None = None
+        self._calls = 0
+        self._open_call: reply_wire.FunctionCall | None = None
+        self._pieces: list[reply_wire.PartialArgument] = []
+        self._signed_text: list[tuple[int, int, str]] = []  # in the latest block: start and end in bytes, signature
+        self._grounding: list[reply_wire.Grounding] = []
+
+    def read(self, data: bytes, event: bytes) -> str | None:
+        return None if data == b"[DONE]" else self._read_chunk(loads_as(data, _CHUNK))
+
+    def read_whole(self, body: bytes) -> None:
+        is_array = first_byte(body) == b"["  # a stream, from a server that was not asked for SSE or ignores that
+        for chunk in loads_as(body, _CHUNKS) if is_array else [loads_as(body, _CHUNK)]:
+            if not (is_array or chunk.candidates or chunk.prompt_feedback):
+                raise read_error_body(body)
+            self._read_chunk(chunk)
+
+    def end(self) -> None:
+        transcript, reason = self.transcript, self._reason
+        if reason is None:
+            return
+        is_clean = reason_for(reason, self.context) == "stop"
+        if is_clean:
+            self._refuse_open_call()
+            transcript.end_answer()
+        self._leave_text()
+        if self._grounding and (search := read_search(self._grounding)):
+            transcript.add("search", search)
+        if self._explanation:
+            transcript.write("refusal", self._explanation)
+        transcript.finish(reason)
+
+    def _read_chunk(self, chunk: reply_wire.Chunk) -> str | None:
+        if chunk.error:
+            # It is not a ReportedError, since Gemini CLI ignores an error in a frame.
+            raise read_error({"error": chunk.error})
+        if not self.transcript.is_started:
+            self.transcript.start(chunk.model_version)
+        is_plain = chunk.prompt_feedback is None
+        if chunk.usage_metadata is not None and chunk.usage_metadata != self._counts:
+            self._read_usage(chunk.usage_metadata)
+            is_plain = False
+        if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
+            self._reason, self._explanation = "content_filter", chunk.prompt_feedback.block_reason_message
+        fragment = None
+        candidates = chunk.candidates or ()
+        for candidate in candidates:
+            if candidate.index:
+                self.context.log.dropped("output.choices", "candidates", "only the first candidate is translated")
+            else:
+                fragment = self._read_candidate(candidate)
+        return fragment if is_plain and len(candidates) == 1 else None
+
+    def _read_candidate(self, candidate: reply_wire.Candidate) -> str | None:
+        parts = (candidate.content and candidate.content.parts) or ()
+        fragment = None
+        for part in parts:
+            fragment = self._read_part(part)
+        if candidate.grounding_metadata:
+            self._grounding.append(candidate.grounding_metadata)
+            fragment = None
+        if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
+            self._read_finish(candidate.finish_reason, candidate.finish_message)
+            fragment = None
+        return fragment if len(parts) == 1 else None
+
+    def _read_usage(self, counts: reply_wire.Usage) -> None:
+        self._counts = counts
+        thoughts = counts.thoughts_token_count or 0
+        made = (counts.candidates_token_count or 0) + thoughts
+        used = (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0)
+        used = max(used, (counts.total_token_count or 0) - made)  # the prompt's own count may be missing
+        if used or made:
+            self.transcript.set_usage(Usage(used, made, counts.cached_content_token_count or 0, 0, thoughts))
+
+    def _read_finish(self, reason: str, message: str | None) -> None:
+        if reason in _FILTERS:
+            self._reason, self._explanation = "content_filter", message
+        elif reason == "UNEXPECTED_TOOL_CALL" and self._calls:
+            self._reason = "stop"  # the client can tell the model that it has no such tool
+        elif reason_for(reason, self.context) is not None:
+            self._reason = reason
+        else:
+            said = clipped(f"The upstream ended the turn with {reason}. {message or ''}".strip(), _LONGEST_MESSAGE)
+            raise ReportedError(UpstreamError(said, fault="model" if reason.endswith(("CALL", "CALLS")) else None))
+
+    def _read_part(self, part: reply_wire.Part) -> str | None:
+        text, signature = part.text, part.thought_signature
+        if text != "":
+            self._reason = None
+        if part.function_call is not None:
+            self._read_call(part.function_call, signature)
+        elif text is None and (whole := msgspec.to_builtins(part)).keys() - {"thought", "thoughtSignature"}:
+            self._keep_whole(whole)
+        elif part.thought and text:
+            if self._signed_text:
+                self._leave_text()
+            fragment = self.transcript.write("reasoning", text)
+            if not signature:
+                return fragment
+            self.transcript.seal({ON_THOUGHT: signature})
+        elif signature:
+            start = len(self._text_so_far())
+            if text:
+                self.transcript.write("text", text)
+            self._signed_text.append((start, len(self._text_so_far()), signature))
+        elif text:
+            return self.transcript.write("text", text)
+        return None
+
+    def _read_call(self, piece: reply_wire.FunctionCall, signature: str | None) -> None:
+        transcript = self.transcript
+        call = self._open_call
+        if call is None and not (piece.name or piece.args or piece.partial_args):
+            return
+        if call is None or piece.name:
+            self._refuse_open_call()
+            self._leave_text()
+            if signature:
+                transcript.seal({ON_CALL: signature})
+            self._calls += 1
+            self._open_call, self._pieces = (call := piece), []
+            transcript.call(self._calls, piece.id, piece.name, None)
+        self._pieces += piece.partial_args or ()
+        if not piece.will_continue:
+            arguments = assemble(piece.args or call.args or {}, self._pieces, self.context.limits.depth)
+            transcript.call(self._calls, None, None, dumps_text(arguments))
+            transcript.end_block(transcript.calls[self._calls])
+            self._open_call = None
+
+    def _refuse_open_call(self) -> None:
+        if self._open_call is not None:
+            raise UpstreamError(f"The arguments of the call to {self._open_call.name} are cut off.")
+
+    def _keep_whole(self, part: dict[str, object]) -> None:
+        """Code that Google ran, its own tools' work, or media. Only a Gemini client can be shown these."""
+        check_depth(part, self.context.limits.depth)
+        self._leave_text()
+        kind = next(name for name in part if not name.startswith("thought"))
+        if self.context.client == self.context.profile.protocol:
+            self.transcript.add("native", {"type": kind, WHOLE_PART: part})
+            return
+        self.context.log.dropped("output.unsupported", f"output[{kind}]", "the client's protocol has no place for it")
+        self.transcript.seal({WHOLE_PART: part})
+
+    def _text_so_far(self) -> bytearray:
+        latest = self.transcript.latest
+        return latest.said if latest is not None and latest.kind == "text" else bytearray()
+
+    def _leave_text(self) -> None:
+        """Signatures wait until here, as state in mid-text would split the answer in two."""
+        said = self._text_so_far()
+        if self._grounding and said and self._reason is not None:
+            for citation in read_citations(self._grounding, said.decode()):
+                self.transcript.cite(citation)
+        spans, counted, characters = [], len(said), 0
+        for start, end, signature in reversed(self._signed_text):
+            after = characters + len(said[end:counted].decode())
+            counted, characters = start, after + len(said[start:end].decode())
+            spans.append(Span(characters, after, signature))
+        if spans:
+            self._signed_text = []
+            self.transcript.seal({ON_TEXT: msgspec.to_builtins(spans[::-1])})

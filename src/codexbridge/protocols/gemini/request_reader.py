@@ -1,0 +1,109 @@
+"""Reads a Gemini client's request."""
+
+from typing import Any, Literal
+
+from ...diagnostics import Diagnostics
+from ...errors import RequestError
+from ...limits import Limits
+from ...request.context import Target
+from ...request.model import Message, Native, OutputFormat, Request, Tool, ToolChoice, ToolRef, WebSearch
+from ...request.options import effort_for
+from ...support.codec import Json
+from ...support.validation import checked
+from ..fields import known_fields, other_fields
+from . import wire
+from .contents import ContentsReader, read_part
+from .schemas import as_json_schema
+
+_REQUEST_FIELDS = known_fields(wire.Request)
+_CONFIG_FIELDS = known_fields(wire.GenerationConfig)
+_MODES: dict[str, Literal["auto", "none", "required"]] = {
+    "AUTO": "auto",
+    "VALIDATED": "auto",
+    "MODE_UNSPECIFIED": "auto",
+    "NONE": "none",
+    "ANY": "required",
+}
+_PATHS = {ours: f"generationConfig.{theirs}" for theirs, ours in wire.OPTIONS.items()} | {
+    "effort": "generationConfig.thinkingConfig",
+    "format": "generationConfig.responseJsonSchema",
+}
+
+
+def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
+    body = wire.respelled(body)
+    is_count = target.operation == "count_tokens"
+    if is_count and isinstance(body.get("generateContentRequest"), dict):
+        body = body["generateContentRequest"]
+    given = checked(body, wire.Request)
+    if not (target.model or given.model or is_count):
+        example = "/v1beta/models/NAME:generateContent"
+        raise RequestError(f"Gemini names it in the request's path. Give one such as {example}.", path="model")
+    if given.cached_content:
+        raise RequestError("it needs state that only Google holds.", code="unsupported_parameter", path="cachedContent")
+    model, streaming = target.model or given.model, bool(target.streaming)
+    request = Request("gemini", model, streaming, items_path="contents", body=body, option_paths=_PATHS)
+    if given.system_instruction is not None:
+        parts = enumerate(wire.as_list(given.system_instruction.parts))
+        request.items.append(Message("system", [read_part(raw, f"systemInstruction.parts[{at}]") for at, raw in parts]))
+    ContentsReader(request.items, log).read(wire.as_list(given.contents))
+    for at, tool in enumerate(wire.as_list(given.tools)):
+        _read_tool(tool, f"tools[{at}]", request)
+    request.options = {name: value for name, value in other_fields(body, _REQUEST_FIELDS).items() if value != []}
+    if given.tool_config and given.tool_config.function_calling_config:
+        request.tool_choice = _choice(given.tool_config.function_calling_config)
+    if given.generation_config is not None:
+        _read_config(given.generation_config, request)
+    return request
+
+
+def _read_tool(tool: Json, path: str, request: Request) -> None:
+    for kind, value in tool.items():
+        if kind == "functionDeclarations":
+            for function in checked(wire.as_list(value), list[wire.Function], f"{path}.{kind}"):
+                schema = as_json_schema(function.parameters_json_schema, function.parameters)
+                request.tools.append(Tool(function.name, function.description, schema))
+        elif kind in ("googleSearch", "googleSearchRetrieval"):
+            barred = value.get("excludeDomains") if isinstance(value, dict) else None
+            request.web_search = WebSearch(blocked_domains=checked(barred or [], list[str], f"{path}.{kind}") or None)
+        else:
+            request.hosted_tools.append(Native({"type": kind, kind: value}))
+
+
+def _choice(config: wire.FunctionCalling) -> ToolChoice:
+    mode = _MODES.get(config.mode.upper())
+    if mode is None:
+        raise RequestError("it must be AUTO, ANY, NONE or VALIDATED.", path="toolConfig.functionCallingConfig.mode")
+    allowed = [ToolRef(name) for name in config.allowed_function_names]
+    return ToolChoice("named" if mode == "required" and len(allowed) == 1 else mode, allowed or None)
+
+
+def _read_config(config: wire.GenerationConfig, request: Request) -> None:
+    if config.candidate_count > 1:
+        message, path = "only one candidate can be translated.", "generationConfig.candidateCount"
+        raise RequestError(message, code="unsupported_parameter", path=path)
+    for name, value in other_fields(request.body["generationConfig"], _CONFIG_FIELDS).items():
+        if value not in ([], ["TEXT"]) or (value and name != "responseModalities"):
+            request.options[wire.OPTIONS.get(name) or f"generationConfig.{name}"] = _whole_if_it_is(value)
+    schema = as_json_schema(config.response_json_schema, config.response_schema)
+    if config.response_mime_type == "application/json":
+        request.format = OutputFormat(schema, strict=schema is not None)
+    elif config.response_mime_type != "text/plain":
+        request.options["generationConfig.responseMimeType"] = config.response_mime_type
+        request.options |= {"generationConfig.responseJsonSchema": schema} if schema else {}
+    if config.thinking_config is not None:
+        request.effort = _effort(config.thinking_config)
+
+
+def _whole_if_it_is(value: Any) -> Any:
+    """The SDK writes `topK` as 40.0."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+def _effort(thinking: wire.Thinking) -> str | None:
+    level, budget = thinking.thinking_level.lower(), thinking.thinking_budget
+    if level not in ("", "thinking_level_unspecified"):
+        return level
+    if budget is None:
+        return "auto" if thinking.include_thoughts else None
+    return "none" if budget == 0 else "auto" if budget < 0 else effort_for(int(budget))

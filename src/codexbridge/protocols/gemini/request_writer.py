@@ -1,0 +1,163 @@
+"""Writes the request for a Gemini provider."""
+
+import msgspec
+
+from ...diagnostics import Diagnostics
+from ...profile import Profile
+from ...request.envelope import is_our_id
+from ...request.media import media_type
+from ...request.model import Call, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, text_of
+from ...request.options import write_options
+from ...support.codec import Json
+from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
+
+SEARCH_WITH_TOOLS = "search_with_tools"
+"""The entry in a profile's `fields` that lets Google's own tools run beside the client's."""
+
+_MODES = {"none": "NONE", "required": "ANY", "named": "ANY"}
+_BY_SUFFIX = {
+    **{suffix: f"image/{suffix}" for suffix in ("png", "webp", "gif", "heic", "heif")},
+    **{suffix: f"text/{suffix}" for suffix in ("html", "csv")},
+    **dict.fromkeys(("txt", "md"), "text/plain"),
+}
+
+
+def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
+    contents: list[Json] = []
+    body: Json = {"contents": contents}
+    for entry in request.history:
+        if type(entry) is Turn:
+            _add_turn(entry, contents, profile)
+        elif type(entry) is Message:
+            parts = [{"text": part.text} if type(part) is Text else _spell(part) for part in entry.parts]
+            if entry is request.history[0] and entry.role == "system":
+                if words := [part for part in parts if "text" in part]:
+                    body["systemInstruction"] = {"parts": words}
+                parts = [part for part in parts if "text" not in part]
+            if parts:
+                contents.append({"role": "user", "parts": parts})
+    _write_tools(body, request, profile, log)
+    if request.format is not None:
+        schema = {} if request.format.schema is None else {"responseJsonSchema": request.format.schema}
+        body["generationConfig"] = {"responseMimeType": "application/json", **schema}
+    if isinstance(request.options.get("stop"), str):
+        request.options["stop"] = [request.options["stop"]]
+    write_options(body, request, profile, log)
+    return body
+
+
+def _write_tools(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
+    tools = [{tool.value["type"]: tool.value[tool.value["type"]]} for tool in request.hosted_tools]
+    if search := request.web_search:
+        tools.append({"googleSearch": {}})
+        if search.allowed_domains or search.blocked_domains:
+            log.degraded("tool.hosted", "tools[web_search]", f"{profile.name} cannot limit a search by domain")
+    if request.tools:
+        if tools and SEARCH_WITH_TOOLS in profile.fields:
+            request.options[SEARCH_WITH_TOOLS] = True
+        elif search:
+            log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} cannot search beside other tools here")
+            tools.pop()
+        tools.insert(0, {"functionDeclarations": list(map(_declaration, request.tools))})
+        if (choice := request.tool_choice) and choice.mode in _MODES:
+            names = {"allowedFunctionNames": [tool.name for tool in choice.tools]} if choice.tools else {}
+            body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES[choice.mode], **names}}
+    elif request.tool_choice and request.tool_choice.mode == "none":
+        return  # the mode governs only functions, so a search that must not run is left out
+    if tools:
+        body["tools"] = tools
+
+
+def _declaration(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description or "", "parametersJsonSchema": tool.parameters}
+
+
+def _add_turn(turn: Turn, contents: list[Json], profile: Profile) -> None:
+    parts: list[Json] = []
+    signature: object = None  # for the next call
+    is_first_call = True
+    for item in turn.items:
+        if type(item) is Call:
+            signed = {"thoughtSignature": signature} if signature else profile.unsigned_call if is_first_call else None
+            parts.append({"functionCall": {**_identity(item), "args": item.input}, **(signed or {})})
+            signature, is_first_call = None, False
+        elif type(item) is Message:
+            parts += map(_spell, item.parts)
+        elif type(item) is Reasoning:
+            _add_reasoning(item, parts, profile)
+            signature = item.sealed or (item.state or {}).get(ON_CALL) or signature
+    if any(part.get("text") != "" and not part.get("thought") for part in parts):
+        contents.append({"role": "model", "parts": parts})
+    if turn.calls:
+        contents.append({"role": "user", "parts": _results(turn.calls)})
+
+
+def _identity(call: Call) -> Json:
+    """Where Google gave a call no id, it gets none back."""
+    return {"name": call.name} if is_our_id(call.id) else {"id": call.id, "name": call.name}
+
+
+def _add_reasoning(item: Reasoning, parts: list[Json], profile: Profile) -> None:
+    state = item.state or {}
+    if ON_THOUGHT in state:
+        parts.append({"text": item.text, "thought": True, "thoughtSignature": state[ON_THOUGHT]})
+    elif item.text and profile.reasoning_field:
+        parts.append({"text": item.text, "thought": True})
+    if isinstance(state.get(WHOLE_PART), dict):
+        parts.append(state[WHOLE_PART])
+    if ON_TEXT in state:
+        _sign_text(parts, spans_in(state))
+
+
+def spans_in(state: Json) -> list[Span]:
+    try:
+        return msgspec.convert(state.get(ON_TEXT), list[Span])
+    except msgspec.ValidationError:
+        return []
+
+
+def _sign_text(parts: list[Json], spans: list[Span]) -> None:
+    """Cut the latest text into the parts that Google signed, and those between them."""
+    text = parts.pop()["text"] if parts and parts[-1].keys() == {"text"} else ""
+    done = 0
+    for span in spans:
+        start = max(done, len(text) - span.start)
+        end = max(start, len(text) - span.end)
+        if done < start:
+            parts.append({"text": text[done:start]})
+        parts.append({"text": text[start:end], "thoughtSignature": span.signature})
+        done = end
+    if done < len(text):
+        parts.append({"text": text[done:]})
+
+
+def _results(calls: list[Call]) -> list[Json]:
+    """Media follows the results, where every model reads it. Only Gemini 3 would take it inside one."""
+    results: list[Json] = []
+    media: list[Json] = []
+    for call in calls:
+        assert call.result is not None
+        parts = call.result.parts
+        text = parts[0].text if len(parts) == 1 and type(parts[0]) is Text else None
+        if text is None:
+            text = text_of(parts)
+            if shown := [_spell(part) for part in parts if type(part) is not Text]:
+                media += [{"text": f"From result {len(results) + 1} ({call.name}):"}, *shown]
+        response = {"error" if call.result.is_error else "output": text}
+        results.append({"functionResponse": {**_identity(call), "response": response}})
+    return results + media
+
+
+def _spell(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"text": part.text}
+    if isinstance(part, Native):
+        whole: Json = part.value[WHOLE_PART]
+        return whole
+    url = part.url or ""
+    if (kind := media_type(url)) is not None:
+        return {"inlineData": {"mimeType": kind, "data": url.partition(",")[2]}}
+    # Google wants a type even for an address, and the other protocols give none.
+    usual = "image/jpeg" if isinstance(part, Image) else "application/pdf"
+    suffix = url.partition("?")[0].rpartition(".")[2].lower()
+    return {"fileData": {"mimeType": _BY_SUFFIX.get(suffix, usual), "fileUri": url}}

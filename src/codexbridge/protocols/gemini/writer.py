@@ -1,0 +1,169 @@
+"""Writes a reply, or an error, for a Gemini client."""
+
+from math import ceil
+
+from ...errors import RequestError, UpstreamError
+from ...framing.base import escape_separators
+from ...request.context import Context
+from ...request.envelope import seal
+from ...stream.blocks import Block, CallBlock
+from ...stream.ending import Ending, Usage
+from ...stream.writer import Writer
+from ...support.codec import Json, dumps
+from .framing import ARRAY
+from .grounding import write_grounding
+from .signatures import WHOLE_PART, Carried, pack
+
+_FINISH_REASONS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
+_STATUSES = {
+    401: "UNAUTHENTICATED",
+    402: "RESOURCE_EXHAUSTED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    408: "DEADLINE_EXCEEDED",
+    409: "ABORTED",
+    429: "RESOURCE_EXHAUSTED",
+    499: "CANCELLED",
+    501: "UNIMPLEMENTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+    529: "UNAVAILABLE",
+}
+_OVERFLOW = "exceeds the maximum number of tokens"  # Google's words, which clients look for
+_TO_INCLUDE_THOUGHTS = (
+    ("generationConfig", "generation_config"),
+    ("thinkingConfig", "thinking_config"),
+    ("includeThoughts", "include_thoughts"),
+)
+
+
+def error_body(error: RequestError | UpstreamError) -> Json:
+    message = error.message
+    if error.code == "context_length_exceeded" and _OVERFLOW not in message:
+        message = f"The input token count {_OVERFLOW} allowed: {message}"
+    status = _STATUSES.get(error.status, "INTERNAL" if error.status >= 500 else "INVALID_ARGUMENT")
+    fields: Json = {"code": error.status, "message": message, "status": status}
+    if isinstance(error, UpstreamError) and error.retry_after is not None:
+        wait = f"{ceil(error.retry_after)}s"
+        fields["details"] = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": wait}]
+    return {"error": fields}
+
+
+class GeminiWriter(Writer):
+    """A call is written only once it is whole, because Gemini CLI runs every call that it sees."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._head: Json = {}
+        self._opening = b""
+        self._shows_thoughts = not context.settings or _asks_for_thoughts(context.settings)
+        self._parts: list[Json] = []  # one for each closed block
+        self._carried: list[Carried] = []  # the reasoning that the next call will carry
+        self._has_state = self._has_called = False
+        self._characters = 0
+
+    def start(self) -> None:
+        self._head = {"modelVersion": self.context.model, "responseId": self.context.response_id}
+        self._opening = b"[" if self.context.framing is ARRAY else b""
+
+    def keepalive(self) -> None:
+        self.events.append({})
+
+    def fragment(self, block: Block, text: str) -> None:
+        if block.kind == "reasoning":
+            if self._shows_thoughts:
+                self.events.append(self._chunk([{"text": text, "thought": True}]))
+        elif block.kind != "call":
+            self.events.append(self._chunk([{"text": text}]))
+
+    def close(self, block: Block, *, whole: bool = True) -> None:
+        if type(block) is CallBlock:
+            call = {
+                "id": block.id,
+                "name": block.tool.name if block.tool else block.name,
+                "args": block.arguments or {},
+            }
+            # The first call is always signed, so that we know it for ours if the conversation moves to Google.
+            signature = self._take_signature() if self._carried or not self._has_called else {}
+            self._has_called = True
+            self._send_whole({"functionCall": call, **signature})
+        elif block.kind == "reasoning":
+            text = block.text
+            self._carried.append(Carried(seal(self.context.profile.issuer, block.data), text, self._characters))
+            self._has_state |= block.data is not None
+            if text and self._shows_thoughts:
+                self._parts.append({"text": text, "thought": True})
+        elif block.kind in ("text", "refusal"):
+            self._parts.append({"text": (text := block.text)})
+            self._characters += len(text)
+        elif block.kind == "native" and block.data and self.context.client == self.context.profile.protocol:
+            self._send_state()
+            self._send_whole(block.data[WHOLE_PART])
+        elif block.kind != "search":
+            self.report_unwritten(block)
+
+    def end(self, ending: Ending) -> None:
+        if ending.error is not None:
+            self.events.append(error_body(ending.error))
+            return
+        self._send_state()
+        self.events.append(self._last_chunk([], ending))
+
+    def body(self, ending: Ending) -> Json:
+        return self._last_chunk(self._parts, ending)
+
+    def take_bytes(self, ending: Ending | None = None) -> bytes:
+        opening, self._opening = self._opening, b""
+        if ending is None or not (ending.error or self.context.framing is ARRAY):
+            return opening + super().take_bytes(ending)
+        # Gemini CLI notices an error only if it comes last and unframed. An array's last element has no comma.
+        last = escape_separators(dumps(self.events.pop()))
+        return opening + super().take_bytes() + last + (b"]" if self.context.framing is ARRAY else b"\n")
+
+    def _chunk(self, parts: list[Json]) -> Json:
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, "index": 0}], **self._head}
+
+    def _send_whole(self, part: Json) -> None:
+        self._parts.append(part)
+        self.events.append(self._chunk([part]))
+        self._characters = 0
+
+    def _take_signature(self) -> Json:
+        carried, self._carried, self._has_state = self._carried, [], False
+        return {"thoughtSignature": pack(carried)}
+
+    def _send_state(self) -> None:
+        """State with no call to carry it goes on an empty text, as Google's own does."""
+        if self._has_state:
+            self._send_whole({"text": "", **self._take_signature()})
+
+    def _last_chunk(self, parts: list[Json], ending: Ending) -> Json:
+        if ending.reason == "pause":
+            self.context.log.degraded("output.pause", "finishReason", "Gemini cannot say that a turn was paused")
+        chunk = self._chunk(parts)
+        candidate = chunk["candidates"][0]
+        candidate["finishReason"] = _FINISH_REASONS.get(ending.reason, "STOP")
+        if grounding := write_grounding(ending.blocks):
+            candidate["groundingMetadata"] = grounding
+        if ending.usage is not None:
+            chunk["usageMetadata"] = _usage(ending.usage)
+        return chunk
+
+
+def _asks_for_thoughts(settings: Json) -> bool:
+    found: object = settings
+    for camel, snake in _TO_INCLUDE_THOUGHTS:
+        found = found.get(camel) or found.get(snake) if isinstance(found, dict) else None
+    return bool(found)
+
+
+def _usage(usage: Usage) -> Json:
+    thoughts = min(usage.reasoning_tokens, usage.output_tokens)
+    counts = {
+        "promptTokenCount": usage.input_tokens,
+        "candidatesTokenCount": usage.output_tokens - thoughts,
+        "totalTokenCount": usage.input_tokens + usage.output_tokens,
+    }
+    shares = {"cachedContentTokenCount": usage.cached_tokens, "thoughtsTokenCount": thoughts}
+    return counts | {name: count for name, count in shares.items() if count}
