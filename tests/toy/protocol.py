@@ -12,9 +12,9 @@ from urllib.parse import parse_qs
 from codexbridge import Usage
 from codexbridge.framing.ndjson import NDJSON
 from codexbridge.neutral import Call, Message, Reasoning, Request, Result, Text, Tool
-from codexbridge.protocols.base import ClientSide, Protocol, Route, UpstreamSide
+from codexbridge.protocols.base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
 from codexbridge.protocols.fields import other_fields
-from codexbridge.request.envelope import seal
+from codexbridge.request.envelope import is_envelope, seal
 from codexbridge.request.model import Turn, text_of
 from codexbridge.request.options import write_options
 from codexbridge.stream.reader import Reader, ReportedError
@@ -55,6 +55,12 @@ def write_request(request, profile, log):
     body = {"lines": lines, "kit": [tool.name for tool in request.tools]}
     write_options(body, request, profile, log)
     return body
+
+
+def unwrap(body, opener):
+    for line in body["lines"]:
+        if is_envelope(line.get("seal")):
+            line.update(opener.open(line.pop("seal"), "lines") or {})
 
 
 class ToyReader(Reader):
@@ -149,5 +155,6 @@ PROTOCOL = Protocol(
         plain={"framing": "ndjson", "key_header": "toy-key"},
         write_request=write_request,
         reader=ToyReader,
+        forwarding=Forwarding(unwrap=unwrap),
     ),
 )

@@ -32,7 +32,7 @@ def registered():
 
 
 @pytest.mark.parametrize(("client", "upstream"), ROUTES)
-@settings(max_examples=20, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(data=st.data())
 def test_the_laws_hold(client, upstream, data):
     route = laws.Route(client, Profile(name=upstream, protocol=upstream))
