@@ -1,10 +1,13 @@
 """`codexbridge check`: the conformance checks, run on a saved stream, reply or request."""
 
 import argparse
+import pkgutil
 import sys
 from pathlib import Path
 
+from ..profile import Profile
 from ..protocols import UPSTREAMS
+from ..providers import get_profile
 
 __all__ = ["add_parser", "run"]
 
@@ -16,6 +19,11 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     parser.add_argument("file", metavar="FILE", help="the capture, or - for standard input")
     parser.add_argument("--protocol", choices=list(UPSTREAMS), help="default: detected")
     parser.add_argument("--kind", choices=["stream", "reply", "request"], help="default: detected")
+    parser.add_argument(
+        "--draft",
+        metavar="PROVIDER",
+        help="print a cases.toml for the folder FILE, as read by a built-in profile, or by yours as module:name",
+    )
     parser.set_defaults(run=run)
 
 
@@ -24,6 +32,9 @@ def run(args: argparse.Namespace) -> int:
     from codexbridge.testing import check, detect
 
     try:
+        if args.draft:
+            print(_draft(args.draft, args.file), end="")
+            return 0
         capture = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
         protocol = args.protocol or detect(capture)[0]
     except (OSError, ValueError) as error:
@@ -38,3 +49,18 @@ def run(args: argparse.Namespace) -> int:
     faults = sum(finding.is_fault for finding in findings)
     print(f"{args.file}: checked as {protocol}; faults: {faults}, notes: {len(findings) - faults}")
     return 1 if faults else 0
+
+
+def _draft(provider: str, folder: str) -> str:
+    from ..testing import load_cases
+    from ..testing._undeclared import draft
+    from ..testing.laws import Route
+
+    sys.path.insert(0, "")  # as `python -m` does, so that a module in the current folder is found
+    try:
+        found = pkgutil.resolve_name(provider) if ":" in provider else get_profile(provider)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"{provider} cannot be imported: {error}") from None
+    profile = found if isinstance(found, Profile) else Profile(name="custom", reader=found)
+    # A Responses client is told the most, and `repair` has even its own protocol read.
+    return draft(Route("responses", profile.derive(repair=True)), load_cases(folder))

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import httpx2
 
 _INDEX = "cases.toml"
+_SUFFIXES = (".sse", ".json", ".ndjson", ".jsonl", ".html", ".eventstream", ".bin")
+_NOTES = (".md", ".py", ".pyc")
 _MEANING = ("reasoning", "text", "refusal", "calls", "ending", "usage")
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
@@ -41,6 +43,11 @@ class Case:
     origin: str = ""
 
     @property
+    def is_declared(self) -> bool:
+        """Whether someone has stated what the capture means."""
+        return self.expected is not None or bool(self.mentions)
+
+    @property
     def kind(self) -> Kind:
         """Whether this is a stream, a reply or a request."""
         return kind_of(self.capture)
@@ -54,14 +61,18 @@ class Case:
 
 
 def load_cases(folder: str | PathLike[str] | None = None) -> list[Case]:
-    """The .sse, .json and .html files in and below `folder`, or the fixtures that come with codexbridge.
+    """The captures in and below `folder`, or the fixtures that come with codexbridge.
 
-    A `cases.toml` beside the files may describe them. A folder with no capture raises FileNotFoundError.
+    A `cases.toml` beside the files may describe them. A folder with no capture raises FileNotFoundError, and a file
+    of an unknown type raises ValueError, since a capture that is passed over would seem to have been tested.
     """
     root = _shipped() if folder is None else Path(folder)
-    paths = sorted(path for path in root.rglob("*") if path.suffix.lower() in (".sse", ".json", ".html"))
+    files = [path for path in sorted(root.rglob("*")) if path.is_file() and not _is_aside(path.relative_to(root))]
+    paths = [path for path in files if path.suffix.lower() in _SUFFIXES]
+    if unread := [path for path in files if path.suffix.lower() not in _SUFFIXES]:
+        raise ValueError(f"{unread[0]} would not be read: move it, or end its name with one of {', '.join(_SUFFIXES)}")
     if not paths:
-        raise FileNotFoundError(f"there is no .sse, .json or .html capture in {root}")
+        raise FileNotFoundError(f"there is no {', '.join(_SUFFIXES)} capture in {root}")
     entries = {
         index.parent / name: entry
         for index in root.rglob(_INDEX)
@@ -86,6 +97,10 @@ def record(response: "httpx2.Response", path: str | PathLike[str], *, secrets: I
             capture = capture.replace(spelling.encode(), b"REDACTED")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(capture)
+
+
+def _is_aside(path: Path) -> bool:
+    return path.name == _INDEX or path.suffix.lower() in _NOTES or any(part.startswith(".") for part in path.parts)
 
 
 def _shipped() -> Path:

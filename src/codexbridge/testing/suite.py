@@ -1,7 +1,9 @@
 """A ready-made pytest suite for a provider: the laws, over a folder of its captures, for every kind of client."""
 
+import json
 from collections.abc import Callable, Iterable
 from os import PathLike
+from typing import TypeAlias
 
 from codexbridge import Profile
 from codexbridge.profile import CustomReader
@@ -9,17 +11,27 @@ from codexbridge.support.extras import needs
 
 from . import laws, strategies
 from ._cases import Case, load_cases
-from ._oracles import PROTOCOLS
-from ._turns import Protocol
+from ._oracles import PLAINEST, PROTOCOLS
+from ._turns import Call, Part, Protocol, Reasoning, Text, Turn, Usage
+from ._undeclared import says_something
 from .laws import Route
 
 with needs("testing"):
     import pytest
-    from hypothesis import HealthCheck, given, settings
+    from hypothesis import HealthCheck, assume, given, note, settings
 
 __all__ = ["CHECKS", "checks_for", "provider_suite"]
 
 _CUTS = 40
+_SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+Renderer: TypeAlias = Callable[[Turn], bytes | Iterable[bytes] | None]
+
+
+def _meaning(route: Route, case: Case) -> None:
+    if route.translates:
+        laws.meaning_is_kept(route, case)
+    if case.status == 200 and not case.is_declared:
+        says_something(route, case)
 
 
 def _chunking(route: Route, case: Case) -> None:
@@ -37,7 +49,7 @@ def _cuts(route: Route, case: Case) -> None:
 
 
 def _corruption(route: Route, case: Case) -> None:
-    @settings(max_examples=20, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(_SEEDED, max_examples=20)
     @given(strategies.corruptions(case.capture))
     def holds(capture: bytes) -> None:
         laws.ends_once(route, capture)
@@ -46,7 +58,7 @@ def _corruption(route: Route, case: Case) -> None:
 
 
 CHECKS: dict[str, Callable[[Route, Case], object]] = {
-    "meaning": laws.meaning_is_kept,
+    "meaning": _meaning,
     "chunking": _chunking,
     "ending": lambda route, case: laws.ends_once(route, case.capture),
     "cuts": _cuts,
@@ -62,33 +74,75 @@ def checks_for(route: Route, case: Case) -> list[str]:
     """The `CHECKS` that apply. A forwarded stream keeps its provider's faults, so only its delivery is judged."""
     if case.status != 200:
         return ["meaning"] if route.translates else []
-    left_out = [] if route.translates else ["meaning", "whole", "replay"]
+    left_out = [] if route.translates else ["whole", "replay"]
+    if case.is_declared and not route.translates:
+        left_out.append("meaning")
     if route.profile.reader and route.profile.rewrite:  # its requests may be in a format that the kit cannot read
         left_out.append("replay")
     return [name for name in CHECKS if name not in left_out]
 
 
 def provider_suite(
-    provider: Profile | CustomReader, captures: str | PathLike[str], *, clients: Iterable[Protocol] = PROTOCOLS
+    provider: Profile | CustomReader,
+    captures: str | PathLike[str] | None = None,
+    *,
+    clients: Iterable[Protocol] = PROTOCOLS,
+    render: Renderer | None = None,
 ) -> Callable[..., None]:
     """A parametrised test of a profile, or of a reader, on a folder of its replies. Name it `test_...` in a module.
 
-    A request in the folder is passed over.
+    `render` writes a turn as the provider would stream it, or returns None for a turn that the provider cannot send.
+    With it, the suite also generates cases, and shrinks any that fails. A request in the folder must be translatable.
     """
     profile = provider if isinstance(provider, Profile) else Profile(name="custom", reader=provider)
     routes = [Route(client, profile) for client in clients]
-    cases = [case for case in load_cases(captures) if case.kind != "request"]
-    if not cases or not routes:
-        raise ValueError(f"there is nothing to test: {captures} needs a stream or a reply, and clients a protocol")
-    runs = [
-        pytest.param(route, case, name, id=f"{case.name}-{route.client}-{name}")
-        for case in cases
-        for route in routes
-        for name in checks_for(route, case)
+    cases = [] if captures is None else load_cases(captures)
+    replies = [case for case in cases if case.kind != "request"]
+    if not (routes and (replies or render)):
+        raise ValueError("there is nothing to test: give a stream, a reply or a renderer, and a client's protocol")
+    runs = [(route, case, name) for case in replies for route in routes for name in checks_for(route, case)]
+    runs += [
+        (Route(case.protocol or routes[0].client, profile), case, "request") for case in cases if case not in replies
     ]
+    runs += [(route, Case("turns", b""), "generated") for route in routes if render]
 
-    @pytest.mark.parametrize(("route", "case", "check"), runs)
+    @pytest.mark.parametrize(
+        ("route", "case", "check"), [pytest.param(*run, id=f"{run[1].name}-{run[0].client}-{run[2]}") for run in runs]
+    )
     def test(route: Route, case: Case, check: str) -> None:
-        CHECKS[check](route, case)
+        if check == "generated" and render:
+            _generated(route, render)
+        elif check == "request":
+            route.begin({"model": "any", "stream": False} | json.loads(case.capture))
+        else:
+            CHECKS[check](route, case)
 
     return test
+
+
+def _generated(route: Route, render: Renderer) -> None:
+    @settings(_SEEDED, max_examples=60, report_multiple_bugs=False)
+    @given(strategies.turns(PLAINEST.name).map(_plain))
+    def holds(turn: Turn) -> None:
+        written = render(turn)
+        assume(written is not None)
+        capture = written if isinstance(written, bytes) else b"".join(written or ())
+        case = Case("generated", capture, expected=turn, mentions=(turn.failure.message,) if turn.failure else ())
+        note(repr(case))
+        for name in checks_for(route, case):
+            if name != "corruption":  # it is a property test of its own, and those cannot be nested
+                CHECKS[name](route, case)
+
+    holds()
+
+
+def _plain(turn: Turn) -> Turn:
+    """Without what few formats can carry: signatures, refusals, and the shares of a token count."""
+    parts: list[Part] = []
+    for part in turn.parts:
+        if isinstance(part, Call):
+            parts.append(Call(part.name, part.arguments))
+        elif part.text:
+            parts.append(Reasoning(part.text) if isinstance(part, Reasoning) else Text(part.text))
+    usage = turn.usage and Usage(turn.usage.input, turn.usage.output)
+    return Turn(*parts, ending=turn.ending, usage=usage, failure=turn.failure)
