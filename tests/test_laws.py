@@ -5,10 +5,23 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from codexbridge import Bridge, Profile
-from codexbridge.testing import PROTOCOLS, Call, Turn, follow_up, laws, opening, read, render
+from codexbridge.testing import (
+    CLIENT_PROTOCOLS,
+    PROTOCOLS,
+    UPSTREAM_PROTOCOLS,
+    Call,
+    Turn,
+    follow_up,
+    laws,
+    opening,
+    read,
+    render,
+)
 from codexbridge.testing.strategies import captures, chunkings, conversations, corruptions, cuts, texts, turns
 
-ROUTES = [laws.Route(client, Profile(name=name, protocol=name)) for client in PROTOCOLS for name in PROTOCOLS]
+ROUTES = [
+    laws.Route(client, Profile(name=name, protocol=name)) for client in CLIENT_PROTOCOLS for name in UPSTREAM_PROTOCOLS
+]
 TRANSLATING = [route for route in ROUTES if route.translates]
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 

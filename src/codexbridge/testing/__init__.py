@@ -5,7 +5,7 @@ from ._check import check, detect
 from ._conversation import follow_up, opening
 from ._findings import Finding
 from ._meaning import read, read_history
-from ._oracles import PROTOCOLS, QUIRKS
+from ._oracles import CLIENT_PROTOCOLS, PROTOCOLS, QUIRKS, UPSTREAM_PROTOCOLS
 from ._provider import ScriptedProvider
 from ._render import render
 from ._serve import serve
@@ -13,8 +13,10 @@ from ._steps import Paced, Raw, Received
 from ._turns import Call, Failure, Reasoning, Refusal, Text, Turn, Usage
 
 __all__ = [
+    "CLIENT_PROTOCOLS",
     "PROTOCOLS",
     "QUIRKS",
+    "UPSTREAM_PROTOCOLS",
     "Call",
     "Case",
     "Failure",

@@ -58,11 +58,11 @@ def _stream(capture: bytes, protocol: Protocol) -> Findings:
     for frame in found:
         yield from _frame(frame)
     yield from ORACLES[protocol].check_stream(found)
-    yield from _calls(read(capture, protocol))
+    yield from _calls(read(capture, protocol), ORACLES[protocol].needs_call_ids)
 
 
 def _frame(frame: Frame) -> Findings:
-    if frame.data != DONE and not frame.body:
+    if frame.data != DONE and not frame.body and not is_object(frame.data):
         yield Finding(frame.position, "json", "the data is not a JSON object")
     elif "\\ud" in frame.data.lower() and _SURROGATE.search(json.dumps(frame.body, ensure_ascii=False)):
         yield Finding(frame.position, "surrogate", "the event holds half of a character")
@@ -78,13 +78,13 @@ def _whole(capture: bytes, protocol: Protocol, kind: Kind) -> Findings:
         yield from require("$", "error", body, ORACLES[protocol].error_fields)
     else:
         yield from ORACLES[protocol].check_reply(body)
-        yield from _calls(read(capture, protocol))
+        yield from _calls(read(capture, protocol), ORACLES[protocol].needs_call_ids)
 
 
-def _calls(turn: Turn) -> Findings:
+def _calls(turn: Turn, needs_ids: bool) -> Findings:
     ids = {""}
     for number, call in enumerate(turn.calls, 1):
-        if call.id in ids:
+        if call.id in ids and (call.id or needs_ids):
             yield Finding(f"call {number}", "call-id", f"the id {call.id!r} is empty or repeated")
         ids.add(call.id)
         if call.finished and not call.name:

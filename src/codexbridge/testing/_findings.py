@@ -28,6 +28,7 @@ _BREAKS = {
     "usage": "Codex, which repeats the request, and the SDKs' totals",
     "error": "Codex and the SDKs, which lose the message",
     "done-marker": "clients that wait for [DONE]",
+    "data-only": "Gemini CLI, which loses the stream or misses the error, and the google-genai SDK",
     "specification": _SPECIFICATION,
     **dict.fromkeys(["field", "role", "empty", "pairing", "arguments", "tools", "signature", "deepseek"], _VENDOR),
 }

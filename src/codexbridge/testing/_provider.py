@@ -10,7 +10,7 @@ from ._meaning import read, read_history
 from ._oracles import ORACLES, PLAINEST
 from ._render import error_body, render
 from ._steps import Answer, Paced, Raw, Received, Step
-from ._turns import Failure, Reasoning, Turn
+from ._turns import Call, Failure, Reasoning, Turn
 from ._wire import decode, mapping, parse, string
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class ScriptedProvider:
             sent = read(b"".join(chunks), protocol)
             with self._lock:
                 self._signed |= {p.signature: getattr(p, "text", "") for p in sent.parts if hasattr(p, "signature")}
-                self._by_call |= {call.id: sent for call in sent.calls}
+                self._by_call |= {call.id: sent for call in sent.calls if call.id}
             return Raw(
                 chunks, 200, {"content-type": ORACLES[protocol].wire.content_type if stream else "application/json"}
             )
@@ -139,6 +139,12 @@ class ScriptedProvider:
                 yield Finding(at, "signature", "signed thinking was changed")
             elif needed and issued and not set(issued.signatures) <= set(turn.signatures):
                 yield Finding(at, "signature", "a turn that called tools came back without its signatures")
+            elif needed and any(self._is_moved(call) for call in turn.calls):
+                yield Finding(at, "signature", "a signature is not on the call that it came with")
+
+    def _is_moved(self, call: Call) -> bool:
+        issued = self._by_call.get(call.id, Turn()).calls
+        return any(each.id == call.id and each.signature not in ("", call.signature) for each in issued)
 
 
 async def _send(answer: Answer, send: Callable[[_Message], Awaitable[None]]) -> None:

@@ -36,7 +36,7 @@ class Reasoning:
 class Call:
     """A tool call. `arguments` that are not a string become JSON text, and an empty `id` is made up when rendered.
 
-    Only Chat carries a `signature` (Gemini's), and only Responses a `namespace` or a `custom` call's free text.
+    Only Gemini and Chat carry a `signature`, and only Responses a `namespace` or a `custom` call's free text.
     `finished` is set by `read`: whether the capture told its client that the call may be run.
     """
 

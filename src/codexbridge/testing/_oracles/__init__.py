@@ -1,6 +1,6 @@
 """One oracle a protocol. The rest of the kit asks these, and never a protocol's name."""
 
-from . import chat, messages, responses
+from . import chat, gemini, messages, responses
 from .base import Oracle
 
 ORACLES: dict[str, Oracle] = {}
@@ -18,6 +18,11 @@ def register(oracle: Oracle) -> None:
 register(chat.ORACLE)
 register(messages.ORACLE)
 register(responses.ORACLE)
+register(gemini.ORACLE)
 
 PROTOCOLS = (responses.ORACLE.name, chat.ORACLE.name, messages.ORACLE.name)
 """The protocols whose requests say everything in their body, and that are both clients and upstreams."""
+CLIENT_PROTOCOLS = tuple(name for name, oracle in ORACLES.items() if oracle.has_clients)
+"""Every protocol in which a client can ask for a turn."""
+UPSTREAM_PROTOCOLS = tuple(ORACLES)
+"""Every protocol in which a provider can answer."""

@@ -86,6 +86,7 @@ class Oracle:
 
     # What a turn can hold, and what a provider wants back.
     has_refusals: bool = True
+    needs_call_ids: bool = True
     has_unsigned_reasoning: bool = True
     redacts_reasoning: bool = True
     signs_calls: bool = False
