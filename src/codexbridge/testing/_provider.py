@@ -105,6 +105,8 @@ class ScriptedProvider:
         protocol, stream = request.protocol, bool(request.json.get("stream"))
         if isinstance(step, Turn) and protocol and (stream or not step.failure):
             model = string(request.json, "model")
+            if not ORACLES[protocol].sends_usage(request.json):
+                step = Turn(*step.parts, ending=step.ending, failure=step.failure)
             chunks = render(
                 step, protocol, stream=stream, quirks=self._quirks, fragment=self._fragment, model=model, serial=serial
             )

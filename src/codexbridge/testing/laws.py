@@ -190,7 +190,8 @@ def writes_at_once(route: Route, capture: bytes) -> None:
 
     The kit cannot read a format of a provider's own, so there it only sees that nothing waits for the end of input.
     """
-    chunks = ORACLES[route.profile.protocol].wire.split(capture)
+    is_by_line = route.profile.framing == "ndjson"
+    chunks = capture.splitlines(keepends=True) if is_by_line else ORACLES[route.profile.protocol].wire.split(capture)
     sent = route.feed(chunks)
     for count, (given, written) in enumerate(zip(accumulate(chunks), accumulate(sent), strict=False), 1):
         own = route.profile.reader is not None

@@ -7,15 +7,14 @@ from ...request.envelope import Opener
 from ...support.codec import Json
 from ..fields import objects_in
 from .framing import ARRAY
-from .request_writer import spans_in
-from .signatures import ON_CALL, PLACEHOLDER, is_ours, unpack
-
-_SIGNATURE_KEYS = ("thoughtSignature", "thought_signature")
+from .signatures import PLACEHOLDER, is_ours, unpack
 
 
 def accepts(body: Json, context: Context) -> bool:
-    """The upstream is always asked for SSE, so a client that wants an array has it written."""
-    return context.framing is not ARRAY
+    """Two things take a translation: an array for the client, and putting this provider's state back in its places."""
+    label = f".{context.profile.issuer}."
+    envelopes = (each.envelope for _, part, key in _our_signatures(body) for each in unpack(part[key]) or ())
+    return context.framing is not ARRAY and all(each.endswith(".") or label not in each for each in envelopes)
 
 
 def fit(body: Json, context: Context) -> bool:
@@ -23,21 +22,18 @@ def fit(body: Json, context: Context) -> bool:
 
 
 def unwrap(body: Json, opener: Opener) -> None:
-    """Each signature of ours gives way to the provider's own. A call that had none gets the placeholder."""
+    """Takes out other providers' state. A call gets the placeholder instead, as Gemini 3 refuses an unsigned one."""
+    for at, part, key in _our_signatures(body):
+        for carried in unpack(part.pop(key)) or ():
+            opener.open(carried.envelope, f"contents[{at}]")  # which reports the loss
+        if part.get("functionCall") or part.get("function_call"):
+            part[key] = PLACEHOLDER
+
+
+def _our_signatures(body: Json) -> Iterator[tuple[int, Json, str]]:
+    """For each: the position of its turn, its part, and its key there."""
     for at, content in enumerate(objects_in(body.get("contents"))):
         for part in objects_in(content.get("parts")):
-            is_call = bool(part.get("functionCall") or part.get("function_call"))
-            for key in _SIGNATURE_KEYS:
-                if is_ours(part.get(key)):
-                    own = list(_own_signatures(part.pop(key), is_call, f"contents[{at}]", opener))
-                    if own or is_call:
-                        part[key] = own[-1] if own else PLACEHOLDER
-
-
-def _own_signatures(signature: str, is_on_call: bool, path: str, opener: Opener) -> Iterator[object]:
-    for carried in unpack(signature) or ():
-        state = opener.open(carried.envelope, path) or {}
-        if not is_on_call:
-            yield from (span.signature for span in spans_in(state))
-        elif ON_CALL in state:
-            yield state[ON_CALL]
+            for key in ("thoughtSignature", "thought_signature"):
+                if key in part and is_ours(part[key]):
+                    yield at, part, key

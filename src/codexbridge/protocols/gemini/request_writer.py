@@ -106,10 +106,10 @@ def _add_reasoning(item: Reasoning, parts: list[Json], profile: Profile) -> None
     if isinstance(state.get(WHOLE_PART), dict):
         parts.append(state[WHOLE_PART])
     if ON_TEXT in state:
-        _sign_text(parts, spans_in(state))
+        _sign_text(parts, _spans_in(state))
 
 
-def spans_in(state: Json) -> list[Span]:
+def _spans_in(state: Json) -> list[Span]:
     try:
         return msgspec.convert(state.get(ON_TEXT), list[Span])
     except msgspec.ValidationError:

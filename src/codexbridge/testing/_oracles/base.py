@@ -74,6 +74,8 @@ class Oracle:
     render_stream: Callable[[Turn, Style], Iterator[Event]]
     render_reply: Callable[[Turn, Style], Json]
     render_error: Callable[[Failure], Json]
+    sends_usage: Callable[[Json], bool] = lambda request: True
+    """Whether the answer to this request has token counts."""
 
     # Checking, which is strict.
     check_stream: Callable[[list[Frame]], Findings]

@@ -9,8 +9,8 @@ from ..request_rules import answer, unanswered
 from .wire import members, respelled
 
 # The last two stand for what the path says.
-_FIELDS = """contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent labels serviceTier
-store model stream""".split()
+_FIELDS = """contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent labels
+serviceTier store model stream""".split()
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
 
 
