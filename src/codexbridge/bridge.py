@@ -88,6 +88,13 @@ class Bridge(Generic[Event]):
     ) -> None: ...
     @overload
     def __init__(
+        self: "Bridge[types.GeminiEvent]",
+        client: Literal["gemini"],
+        upstream: Profile | str,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
         self: "Bridge[types.ImagesEvent]",
         client: Literal["images"],
         upstream: Profile | str,
@@ -257,6 +264,10 @@ def rewrite_request(
 def rewrite_request(
     body: RequestBody, *, client: str, upstream: Literal["messages"], strict: bool = ...
 ) -> "AdaptedRequest[types.MessagesRequest]": ...
+@overload
+def rewrite_request(
+    body: RequestBody, *, client: str, upstream: Literal["gemini-api"], strict: bool = ...
+) -> "AdaptedRequest[types.GeminiRequest]": ...
 @overload
 def rewrite_request(
     body: RequestBody, *, client: str, upstream: Profile | str, strict: bool = ...

@@ -15,6 +15,7 @@ import pytest
 from codexbridge.testing import ScriptedProvider, serve
 
 from .claude_code import ClaudeCode
+from .gemini_cli import GeminiCli
 
 CLEAN = {"PATH": os.environ["PATH"]}
 CODEX_SETTINGS = {
@@ -130,3 +131,8 @@ def codex(require, tmp_path):
 @pytest.fixture
 def claude_code(require, tmp_path):
     return ClaudeCode(require(shutil.which("claude"), "Claude Code"), tmp_path)
+
+
+@pytest.fixture
+def gemini_cli(require, tmp_path):
+    return GeminiCli(require(shutil.which("gemini"), "Gemini CLI"), tmp_path)
