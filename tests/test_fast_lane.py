@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codexbridge import Bridge, Limits
+from codexbridge import Bridge, Limits, Profile
 from codexbridge.stream import driver, lane
-from codexbridge.testing import PROTOCOLS, QUIRKS, Call, Reasoning, Turn, opening, render
+from codexbridge.testing import CLIENT_PROTOCOLS, QUIRKS, Call, Reasoning, Turn, opening, render
 from codexbridge.testing.strategies import chunkings, corruptions
 
-ROUTES = [(client, upstream) for client in PROTOCOLS for upstream in PROTOCOLS]
+ROUTES = [(client, upstream) for client in CLIENT_PROTOCOLS for upstream in CLIENT_PROTOCOLS]
+GEMINI_PATHS = ["/models/m:streamGenerateContent?alt=sse", "/models/m:streamGenerateContent"]
 # Fragments that are also the envelope's own strings, or that look like its framing.
 HOSTILE = [
     *(
@@ -53,12 +54,14 @@ SPELLINGS = [
 ]
 
 
-def translate(client, upstream, chunks, *, form="stream", limits=None):
-    bridge = Bridge(client, upstream, clock=lambda: 1.0, ids=lambda: "1", limits=limits or Limits())
+def translate(client, upstream, chunks, *, form="stream", limits=None, path=GEMINI_PATHS[0]):
+    bridge = Bridge(
+        client, Profile(name=upstream, protocol=upstream), clock=lambda: 1.0, ids=lambda: "1", limits=limits or Limits()
+    )
     request = opening(client, tools=["add"], stream=True)
     if client == "responses":
         request["tools"].append({"type": "custom", "name": "patch"})
-    stream = getattr(bridge.begin(request), form)()
+    stream = getattr(bridge.begin(request, path=path if client == "gemini" else None), form)()
     outputs = [*map(stream.feed, chunks), stream.close()]
     return outputs, [(block.kind, block.text, block.data) for block in stream.ending.blocks if client != upstream]
 
@@ -109,6 +112,8 @@ def test_output_is_the_same_with_and_without_the_lane(client, upstream, data):
     chunks = data.draw(streams(upstream))
     limits = data.draw(st.none() | st.builds(Limits, stream_bytes=st.integers(500, 9000)))
     options = {"form": data.draw(st.sampled_from(["stream", "events"])), "limits": limits}
+    if client == "gemini":
+        options["path"] = data.draw(st.sampled_from(GEMINI_PATHS))
     assert translate(client, upstream, chunks, **options) == without_lane(client, upstream, chunks, **options)
 
 

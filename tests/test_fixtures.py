@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from codexbridge import Profile
 from codexbridge.providers import PROFILES
-from codexbridge.testing import PROTOCOLS, check, laws, load_cases
+from codexbridge.testing import CLIENT_PROTOCOLS, UPSTREAM_PROTOCOLS, check, laws, load_cases
 from codexbridge.testing.suite import CHECKS, checks_for
 
 CASES = load_cases()
+PLAIN = {name: Profile(name=name, protocol=name) for name in UPSTREAM_PROTOCOLS}
 
 
 def each(cases):
@@ -32,18 +34,19 @@ def obeys_the_laws(route, case):
 
 
 @each([case for case in CASES if case.kind != "request"])
-@pytest.mark.parametrize("client", PROTOCOLS)
+@pytest.mark.parametrize("client", CLIENT_PROTOCOLS)
 def test_a_translated_reply_obeys_the_laws(case, client):
-    obeys_the_laws(laws.Route(client, PROFILES[case.protocol].derive(repair=client == case.protocol)), case)
+    obeys_the_laws(laws.Route(client, PLAIN[case.protocol].derive(repair=client == case.protocol)), case)
 
 
-@each([case for case in CASES if case.kind != "request" and case.status == 200])
+@each([case for case in CASES if case.kind != "request" and case.status == 200 and case.protocol in CLIENT_PROTOCOLS])
 def test_a_forwarded_reply_obeys_the_laws(case):
-    obeys_the_laws(laws.Route(case.protocol, PROFILES[case.protocol]), case)
+    obeys_the_laws(laws.Route(case.protocol, PLAIN[case.protocol]), case)
 
 
 @pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
 def test_every_built_in_profile_keeps_and_replays_each_turn(profile):
+    profile = profile.derive(region="r", project="p", resource="r", framing=PLAIN[profile.protocol].framing)
     route = laws.Route("chat" if profile.protocol == "responses" else "responses", profile)
     for case in CASES:
         if case.protocol == profile.protocol and case.kind != "request" and case.status == 200:
@@ -52,6 +55,6 @@ def test_every_built_in_profile_keeps_and_replays_each_turn(profile):
 
 
 @each([case for case in CASES if case.kind == "request"])
-@pytest.mark.parametrize("upstream", PROTOCOLS)
+@pytest.mark.parametrize("upstream", UPSTREAM_PROTOCOLS)
 def test_a_request_reaches_the_provider(case, upstream):
-    laws.request_is_kept(laws.Route(case.protocol, PROFILES[upstream]), json.loads(case.capture), case.mentions)
+    laws.request_is_kept(laws.Route(case.protocol, PLAIN[upstream]), json.loads(case.capture), case.mentions)

@@ -5,6 +5,7 @@ import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
@@ -13,9 +14,11 @@ from typing import Any, cast
 from ..bridge import Bridge
 from ..errors import BridgeError
 from ..exchange import Exchange
+from ..framing import FRAMINGS
+from ..profile import Profile
 from ..protocols import CLIENTS, UPSTREAMS
 from ..providers import get_profile
-from ..support.codec import loads
+from ..support.codec import loads, loads_object
 
 _OPENING = re.compile(rb"[{\[:]|[a-z]+(:|\Z)")  # a pipe may deliver less than a field's name
 _DESCRIPTION = """Translate a stream, a reply or a request; which it is shows from its content. A provider's name
@@ -28,6 +31,8 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     parser.add_argument("--from", dest="source", required=True, metavar="PROTOCOL", help=", ".join(UPSTREAMS))
     parser.add_argument("--to", dest="target", required=True, metavar="PROTOCOL")
     parser.add_argument("--request", type=Path, help="the client's request, to restore its tools in a stream or reply")
+    parser.add_argument("--path", help="the path that the client called, where that names the model, as Gemini's does")
+    parser.add_argument("--status", type=int, default=200, help="the HTTP status that a reply came with")
     parser.add_argument("--strict", action="store_true", help="refuse a request that would lose anything")
     parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="standard input if left out")
     parser.set_defaults(run=run)
@@ -38,13 +43,13 @@ def run(args: argparse.Namespace) -> int:
         chunks = iter(file.read1, b"")
         first = next((chunk for chunk in chunks if chunk.removeprefix(BOM_UTF8).strip()), b"")
         opening = first.removeprefix(BOM_UTF8).lstrip()
-        if not _OPENING.match(opening):
-            cause = "neither JSON nor a stream of server-sent events" if opening else "empty"
-            raise BridgeError(f"The input is {cause}.", code="bridge.input.invalid")
-        if opening.startswith((b"{", b"[")):
-            exchange = _translate_json(first + file.read(), args)
+        if args.status != 200:
+            exchange = _reply_exchange(args, first, streaming=False)
+            _write(exchange.reply(args.status, first + file.read()).body + b"\n")
+        elif _is_stream(opening, args.source):
+            exchange = _translate_stream(first, chunks, args)
         else:
-            exchange = _translate_stream(chain([first], chunks), args)
+            exchange = _translate_json(first + file.read(), args)
     for diagnostic in exchange.diagnostics:
         print(diagnostic, file=sys.stderr)
     if exchange.ending and exchange.ending.error:
@@ -53,10 +58,19 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _translate_stream(chunks: Iterator[bytes], args: argparse.Namespace) -> Exchange[Any]:
-    exchange = _reply_exchange(args, streaming=True)
+def _is_stream(opening: bytes, source: str) -> bool:
+    if opening.startswith(b"\0") and not FRAMINGS[_provider(source, b"").framing].frame_ends:
+        return True  # a binary frame begins with its length
+    if not _OPENING.match(opening):
+        cause = "neither JSON nor a stream of server-sent events" if opening else "empty"
+        raise BridgeError(f"The input is {cause}.", code="bridge.input.invalid")
+    return not opening.startswith((b"{", b"["))
+
+
+def _translate_stream(first: bytes, rest: Iterator[bytes], args: argparse.Namespace) -> Exchange[Any]:
+    exchange = _reply_exchange(args, first, streaming=True)
     stream = exchange.stream()
-    for chunk in chunks:
+    for chunk in chain([first], rest):
         _write(stream.feed(chunk))
     _write(stream.close())
     return exchange
@@ -68,19 +82,40 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
     except ValueError as error:
         raise BridgeError(f"The input is not valid JSON: {error}", code="bridge.input.invalid") from None
     if isinstance(body, dict) and any(body.keys() & client.conversation_keys for client in CLIENTS.values()):
-        exchange = Bridge(get_profile(args.source).protocol, args.target, strict=args.strict).begin(data)
+        exchange = _begin(Bridge(_client(args.source), args.target, strict=args.strict), data, args.path)
         _write(exchange.request.body + b"\n")
     else:
-        exchange = _reply_exchange(args, streaming=False)
+        exchange = _reply_exchange(args, data, streaming=False)
         _write(exchange.reply(200, data).body + b"\n")
     return exchange
 
 
-def _reply_exchange(args: argparse.Namespace, *, streaming: bool) -> Exchange[Any]:
-    bridge = Bridge(get_profile(args.target).protocol, args.source)
-    return (
-        bridge.begin(args.request.read_bytes()) if args.request else bridge.begin_without_request(streaming=streaming)
-    )
+def _reply_exchange(args: argparse.Namespace, capture: bytes, *, streaming: bool) -> Exchange[Any]:
+    bridge = Bridge(_client(args.target), _provider(args.source, capture))
+    if args.request is None:
+        return bridge.begin_without_request(streaming=streaming)
+    return _begin(bridge, args.request.read_bytes(), args.path)
+
+
+def _begin(bridge: Bridge[Any], request: bytes, path: str | None) -> Exchange[Any]:
+    """A saved request may name no model, and none is needed to see its translation."""
+    is_named = path or (loads_object(request) or {}).get("model")
+    return bridge.begin(request, path=path, model=None if is_named else "model")
+
+
+def _client(name: str) -> str:
+    return name if name in CLIENTS else get_profile(name).protocol
+
+
+def _provider(name: str, capture: bytes) -> Profile:
+    """Where a protocol and a provider of another protocol share the name, the capture decides."""
+    profile = get_profile(name)
+    if name in UPSTREAMS and name != profile.protocol:
+        from ..testing import detect
+
+        with suppress(ValueError):
+            return Profile(name=name, protocol=name) if detect(capture)[0] == name else profile
+    return profile
 
 
 def _write(data: bytes) -> None:

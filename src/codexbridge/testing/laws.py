@@ -15,7 +15,7 @@ from ._conversation import follow_up, opening
 from ._meaning import read, read_history
 from ._oracles import ORACLES
 from ._turns import Protocol, Reasoning, Turn
-from ._wire import Json, decode, frames, is_object, objects, parse
+from ._wire import Json, decode, frames, get, is_object, objects, parse
 
 __all__ = [
     "Route",
@@ -37,6 +37,8 @@ class Route:
 
     client: Protocol
     profile: Profile
+    tools: tuple[str, ...] = ()
+    """The tools that its requests declare."""
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """Hypothesis would otherwise print the whole profile with each failure."""
@@ -54,7 +56,7 @@ class Route:
 
     def feed(self, chunks: Iterable[bytes]) -> list[bytes]:
         """What a streaming client is sent for each upstream chunk, and last for the end of input."""
-        stream = self.begin(opening(self.client, stream=True)).stream()
+        stream = self.begin(opening(self.client, tools=self.tools, stream=True)).stream()
         return [*map(stream.feed, chunks), stream.close()]
 
     def stream(self, capture: bytes) -> bytes:
@@ -63,7 +65,7 @@ class Route:
 
     def reply(self, capture: bytes, status: int = 200) -> bytes:
         """The body that a client is sent if it did not ask for a stream."""
-        return self.begin(opening(self.client)).reply(status, capture).body
+        return self.begin(opening(self.client, tools=self.tools)).reply(status, capture).body
 
 
 def chunking_is_invisible(route: Route, chunks: Sequence[bytes]) -> None:
@@ -151,7 +153,7 @@ def replay_restores(route: Route, capture: bytes) -> None:
     told = read(reply, route.client)
     if told.ending != "stop" or not told.parts or any(call.custom for call in told.calls):
         return  # the request declared no custom tool, so such a call is the provider's own and has no result
-    sent = route.begin(follow_up(route.client, opening(route.client), reply)).request
+    sent = route.begin(follow_up(route.client, opening(route.client, tools=route.tools), reply)).request
     if route.translates:
         _conforms(sent.body, upstream)
     said = told if route.profile.reader else read(capture, upstream)
@@ -223,7 +225,12 @@ def _summary(turn: Turn) -> tuple[object, ...]:
 
 
 def _unmarked(value: Json) -> Json:
-    return {key: each for key, each in value.items() if key != "cache_control"}
+    """A cache mark is a field in some protocols, and a block of its own in Converse."""
+    return {
+        key: [member for member in each if get(member, "cachePoint") is None] if isinstance(each, list) else each
+        for key, each in value.items()
+        if key != "cache_control"
+    }
 
 
 def _conforms(output: bytes, protocol: Protocol) -> None:

@@ -74,12 +74,23 @@ def _turn(thinking: list[Part], output: list[Part], ending: Ending, usage: Usage
 
 
 @st.composite
-def captures(draw: st.DrawFn, protocol: Protocol, endings: Sequence[Ending] = _ENDINGS, quirky: bool = True) -> Case:
-    """Streams with real providers' quirks, each with the turn that it says. They shrink to a few plain frames."""
+def captures(
+    draw: st.DrawFn,
+    protocol: Protocol,
+    endings: Sequence[Ending] = _ENDINGS,
+    quirky: bool = True,
+    calls_as_text: bool = False,
+) -> Case:
+    """Streams with real providers' quirks, each with the turn that it says. They shrink to a few plain frames.
+
+    With `calls_as_text`, the calls that end a turn are markup in its text, so the route must declare `TOOLS`.
+    """
     turn = draw(turns(protocol, endings))
-    quirks = sorted(
-        draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=4) if quirky and QUIRKS[protocol] else st.just(set()))
-    )
+    dialects = [quirk for quirk in QUIRKS[protocol] if quirk.startswith("calls_as_")]
+    others = [quirk for quirk in QUIRKS[protocol] if quirk not in dialects]
+    quirks = sorted(draw(st.sets(st.sampled_from(others), max_size=4))) if quirky and others else []
+    if calls_as_text and dialects:
+        quirks.append(draw(st.sampled_from(dialects)))
     frames = render(turn, protocol, quirks=quirks, fragment=draw(st.sampled_from([999, 7, 1])))
     return Case(" ".join(["generated", *quirks]), b"".join(frames), protocol, expected=turn, origin="synthetic")
 
