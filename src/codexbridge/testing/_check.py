@@ -89,5 +89,17 @@ def _calls(turn: Turn, needs_ids: bool) -> Findings:
         ids.add(call.id)
         if call.finished and not call.name:
             yield Finding(f"call {number}", "shape", "the call has no name")
-        if call.finished and not call.custom and not is_object(call.arguments):
+        if call.finished and not call.custom and not is_object(call.arguments) and _stops_early(call.arguments):
             yield Finding(f"call {number}", "half-call", f"finished, with the arguments {call.arguments[:60]!r}")
+
+
+def _stops_early(arguments: str) -> bool:
+    """Arguments that go wrong before their end are the model's mistake, of which the client is to tell it."""
+    try:
+        json.loads(arguments, strict=False)
+    except json.JSONDecodeError as error:
+        rest = arguments[error.pos :].strip()
+        return error.msg.startswith("Unterminated") or re.fullmatch(r"[\w.+\\-]*", rest) is not None
+    except (ValueError, RecursionError):
+        return True
+    return False
