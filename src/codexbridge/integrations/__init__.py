@@ -9,6 +9,7 @@ from ._options import Options, OverLimit
 from ._profile_file import load_profile
 from ._record import Capture, RequestRecord
 from ._relay import Relay
+from ._searxng import searxng
 from ._streams import pace, wrap_events, wrap_sse
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "handle_async",
     "load_profile",
     "pace",
+    "searxng",
     "wrap_events",
     "wrap_sse",
 ]

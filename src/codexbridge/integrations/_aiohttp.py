@@ -72,30 +72,32 @@ def send_lent(session: aiohttp.ClientSession, call: HttpCall) -> Link:
 
 async def _chunks(session: aiohttp.ClientSession, call: HttpCall, proxy: str | None) -> AsyncIterator[bytes]:
     body = bytearray()
-    try:
-        async with session.request(
-            call.method,
-            call.url,
-            headers=call.headers,
-            data=call.body,
-            proxy=proxy,
-            timeout=_TIMEOUT,
-            allow_redirects=False,  # one would take the key along
-            raise_for_status=False,
-            auto_decompress=True,
-            max_field_size=_LONGEST_HEADER,
-            trace_request_ctx={"call": call},
-        ) as response:
-            read = response.content.readany
-            if call.answered(response.status, response.headers.items()):
-                while chunk := await read():
-                    yield chunk
-                return
-            while len(body) <= ERROR_BYTES and (chunk := await read()):
-                body += chunk
-    except Exception as fault:
-        raise call.broken(fault) from fault
-    raise call.refusal(bytes(body))
+    while True:
+        try:
+            async with session.request(
+                "POST",
+                call.url,
+                headers=call.headers,
+                data=call.body,
+                proxy=proxy,
+                timeout=_TIMEOUT,
+                allow_redirects=False,  # one would take the key along
+                raise_for_status=False,
+                auto_decompress=True,
+                max_field_size=_LONGEST_HEADER,
+                trace_request_ctx={"call": call},
+            ) as response:
+                read = response.content.readany
+                if call.answered(response.status, response.headers.items()):
+                    while chunk := await read():
+                        yield chunk
+                    return
+                while len(body) <= ERROR_BYTES and (chunk := await read()):
+                    body += chunk
+        except Exception as fault:
+            call.raise_unless_stale(fault)
+        else:
+            raise call.refusal(bytes(body))
 
 
 def _system_trust() -> ssl.SSLContext:

@@ -13,8 +13,9 @@ from ..stream.timers import Timeouts, timed_out
 from ..support.credentials import without_credentials
 from ._call import HttpCall, UpstreamStatusError
 from ._candidate import Candidate
-from ._links import BrokenLink, Link, TappedLink
-from ._runtime import Runtime
+from ._links import AsyncLink, BorrowedLink, BrokenLink, Link, TappedLink
+from ._own_model import OwnModel, frames
+from ._runtime import BLOCKING, Runtime
 
 _ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-generation-id")
 _MEANINGFUL_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
@@ -32,6 +33,7 @@ class Attempt:
     ) -> None:
         self.candidate, self.exchange = candidate, exchange
         self.error: UpstreamError | None = None
+        self.ended: float | None = None
         self._runtime, self._timeouts, self._keep_bytes, self._kept = runtime, timeouts, keep_bytes, bytearray()
 
     async def send(self, send: Callable[[HttpCall], Link]) -> None:
@@ -42,10 +44,14 @@ class Attempt:
         try:
             if self.candidate.signer is not None:
                 await self._runtime.run_blocking(self.candidate.signer.sign, request)
-            link = send(self.call)
+            link = send(self.call) if self.candidate.function is None else self._run(self.candidate.function)
         except UpstreamError as error:
             link = BrokenLink(error)
         self.link = TappedLink(link, self._keep) if self._keep_bytes else link
+
+    async def close(self) -> None:
+        self.ended = self.ended or monotonic()
+        await self.link.close()
 
     @property
     def upstream_request_id(self) -> str | None:
@@ -86,6 +92,9 @@ class Attempt:
         headers = {name: value for name, value in self.call.reply_headers.items() if name in _MEANINGFUL_HEADERS}
         body = self._blanked(bytes(self._kept))
         return headers, body[: self._keep_bytes], len(self._kept) > self._keep_bytes
+
+    def _run(self, model: OwnModel) -> Link:
+        return (BorrowedLink if self._runtime is BLOCKING else AsyncLink)(frames(model, self.call))
 
     def _keep(self, chunk: bytes) -> None:
         if self._keep_bytes and len(self._kept) <= self._keep_bytes:

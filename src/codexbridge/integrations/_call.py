@@ -1,7 +1,6 @@
 """One HTTP request to an upstream, and how it can fail, whichever library sends it."""
 
 from collections.abc import Iterable
-from math import inf
 from time import monotonic, time
 
 from ..errors import UpstreamError
@@ -22,20 +21,13 @@ class UpstreamStatusError(UpstreamError):
         self.answer = status, body, headers
 
 
-class StaleConnectionError(UpstreamError):
-    """The upstream had closed a pooled connection. That says nothing about its health."""
-
-
 class HttpCall:
     """What to send, and what the sender has learnt of the answer so far.
 
     `silences` are the longest waits before the headers and after them, for a sender that blocks.
     """
 
-    def __init__(
-        self, url: str, headers: dict[str, str], body: bytes | None, silences: tuple[float, float] = (inf, inf)
-    ) -> None:
-        self.method = "GET" if body is None else "POST"
+    def __init__(self, url: str, headers: dict[str, str], body: bytes, silences: tuple[float, float]) -> None:
         self.url, self.headers, self.body, self.silences = url, headers, body, silences
         self.began = monotonic()
         self.reuses_connection = False
@@ -50,7 +42,14 @@ class HttpCall:
     def refusal(self, body: bytes) -> UpstreamError:
         return UpstreamStatusError(self.status or 502, body, self.reply_headers)
 
-    def broken(self, fault: Exception) -> UpstreamError:
+    def raise_unless_stale(self, fault: Exception) -> None:
+        """Returns if the upstream had closed a pooled connection. The request is then to be sent on another."""
+        error, reused = self._broken(fault), self.reuses_connection
+        self.reuses_connection = False
+        if not (reused and error.code == "upstream_unreachable" and monotonic() - self.began < _STALE_SECONDS):
+            raise error from fault
+
+    def _broken(self, fault: Exception) -> UpstreamError:
         kind = type(fault).__name__  # by name, since we import no library that the host has not chosen
         cause = f"{kind}: {fault}".removesuffix(": ")
         if kind == "PoolTimeout":
@@ -60,9 +59,7 @@ class HttpCall:
             return UpstreamError(f"The upstream timed out: {cause}", code="upstream_timeout", status=504)
         if self.status is not None:
             return UpstreamError(f"The upstream's reply broke off: {cause}", code="stream_interrupted")
-        is_stale = self.reuses_connection and monotonic() - self.began < _STALE_SECONDS
-        error = StaleConnectionError if is_stale else UpstreamError
-        return error(f"The upstream cannot be reached: {cause}", code="upstream_unreachable")
+        return UpstreamError(f"The upstream cannot be reached: {cause}", code="upstream_unreachable")
 
 
 def joined_headers(lines: Iterable[tuple[str, str]]) -> dict[str, str]:

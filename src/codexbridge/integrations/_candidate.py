@@ -11,11 +11,12 @@ from ..errors import BridgeError
 from ..profile import Profile
 from ..providers.builtin import as_profile
 from ..request.address import checked_base_url
+from ._own_model import OwnModel, profile_for
 from ._signing import Signer
 
 
 class Candidate:
-    """One way to serve a model.
+    """One way to serve a model: a profile, a profile's name, or a function that is the model.
 
     `model` is the upstream's name for it, if that differs from the client's. `api_key` is a key, or a function that
     is asked for one on each request; without it, the profile's environment variable is read. `name` is for the log.
@@ -26,7 +27,7 @@ class Candidate:
 
     def __init__(
         self,
-        upstream: Profile | str,
+        upstream: Profile | str | OwnModel,
         *,
         base_url: str | None = None,
         model: str | None = None,
@@ -38,6 +39,9 @@ class Candidate:
         project: str | None = None,
         resource: str | None = None,
     ) -> None:
+        self.function = upstream if callable(upstream) else None
+        if callable(upstream):
+            upstream = profile_for(name or str(getattr(upstream, "__name__", type(upstream).__name__)))
         address = {"base_url": base_url, "region": region, "project": project, "resource": resource}
         changes = {field: value for field, value in address.items() if value}
         self.profile = profile = as_profile(upstream).derive(**changes) if changes else as_profile(upstream)
@@ -49,7 +53,8 @@ class Candidate:
         self.signer = Signer(profile) if self.api_key is None and profile.credentials else None
         self._check()
         identity = self.name, checked_base_url(profile), model, None if callable(self.api_key) else self.api_key
-        self.key = sha256(repr(identity).encode()).hexdigest()[:16]
+        # Two functions may have one name.
+        self.key = sha256(repr((identity, self.function and id(self.function))).encode()).hexdigest()[:16]
         """Stands for this candidate in every process that has the same settings."""
 
     def window_for(self, model: str) -> int | None:

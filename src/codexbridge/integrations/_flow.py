@@ -1,40 +1,62 @@
-"""Reading one upstream's stream under the time-outs."""
+"""Carries one stream to its ending under the time-outs: it waits for the upstream, or for the host during a hold."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
 from time import monotonic
-from typing import Generic
+from typing import Generic, NamedTuple
 
-from ..errors import UpstreamError
+from ..errors import BridgeError, UpstreamError
 from ..stream.driver import Out, Stream
+from ..stream.moves import Hold
 from ..stream.timers import Timeouts, Timers
+from ..support.codec import Json
 from ._links import Link
+from ._runtime import ASYNCIO, Job, Runtime
 
 _LINGER_SECONDS = 0.1
 
 
+class Host(NamedTuple):
+    """What only the relay can do for a stream."""
+
+    save: Callable[[Json], Awaitable[UpstreamError | None]]
+    search: Callable[[str], Awaitable[object]]
+    ask_again: Callable[[], Awaitable[Link]]  # sends the request that follows a search
+
+
 class Flow(Generic[Out]):
     def __init__(
-        self, stream: Stream[Out], link: Link, timeouts: Timeouts, *, keepalive_before_output: bool = True
+        self,
+        stream: Stream[Out],
+        link: Link,
+        timeouts: Timeouts,
+        runtime: Runtime = ASYNCIO,
+        *,
+        host: Host | None = None,
+        keepalive_before_output: bool = True,
     ) -> None:
-        self.stream, self._link, self._timeouts = stream, link, timeouts
-        self.timers = Timers(stream, monotonic(), timeouts, keepalive_before_output=keepalive_before_output)
+        self.stream, self._link, self._timeouts, self._runtime, self._host = stream, link, timeouts, runtime, host
+        self._timers = Timers(stream, monotonic(), timeouts, keepalive_before_output=keepalive_before_output)
         self._punctual = timeouts.keepalive < inf
+        self._job: Job | None = None
 
     async def advance(self, punctual: bool = False) -> Out:
-        """Wait for the upstream or a timer, and return what that gives the client, which may be nothing."""
+        """Wait for the upstream, the host or a timer, and return what that gives the client, which may be nothing."""
+        if (hold := self.stream.hold) is not None:
+            return await self._wait_for(hold)
         try:
-            chunk = await self._link.read(self.timers.deadline, punctual or self._punctual)
+            chunk = await self._link.read(self._timers.deadline, punctual or self._punctual)
         except Exception as error:
             return self.stream.end_input(error)
         if chunk:
-            return self.timers.feed(chunk, monotonic())
-        return self.timers.tick(monotonic()) if chunk is None else self.stream.end_input()
+            return self._timers.feed(chunk, monotonic())
+        return self._timers.tick(monotonic()) if chunk is None else self.stream.end_input()
 
     async def opening(self: "Flow[bytes]") -> bytes:
         """All up to the first output, keepalive or ending. Until it is sent, a failure can have its own status."""
         held = bytearray()
-        while not (self.stream.has_output or self.stream.ending or self.timers.kept_alive):
+        while not (self.stream.has_output or self.stream.ending or self._timers.kept_alive):
             held += await self.advance(self._timeouts.first_output < self._timeouts.idle)
         return bytes(held)
 
@@ -47,7 +69,40 @@ class Flow(Generic[Out]):
                     rest += chunk or b""
         return self.stream.feed(bytes(rest))
 
+    def abort(self, error: UpstreamError) -> Out:
+        """Stop the host's work, and end the stream as a failure."""
+        job, self._job = self._job, None
+        if job is not None:
+            job.cancel()
+        return self.stream.close(error)
+
     @property
     def early_error(self) -> UpstreamError | None:
         """The failure, if it came before any output."""
         return self.stream.ending.error if self.stream.ending and not self.stream.has_output else None
+
+    async def _wait_for(self, hold: Hold) -> Out:
+        self._job = job = self._job or self._runtime.start(self._serve(hold))
+        if not await job.is_done_by(self._timers.deadline):
+            return self._timers.tick(monotonic())
+        if self._job is None:  # it was aborted meanwhile
+            return self.stream.close()
+        self._job = None
+        out = self.stream.resume(job.result())
+        if hold.reason == "search" and self._host and self.stream.ending is None:
+            self._link = await self._host.ask_again()
+            self._timers.restart(monotonic())
+        return out
+
+    async def _serve(self, hold: Hold) -> object:
+        """Do what the stream waits for. The stream makes a failure of an exception."""
+        try:
+            if hold.reason == "call":
+                return await self._runtime.settle(hold.subject)
+            if self._host is None:
+                raise BridgeError("Only a Relay runs a search.", code="bridge.search.invalid")
+            if hold.reason == "search":
+                return [await self._host.search(query) for query in hold.subject]
+            return await self._host.save(self.stream.body())
+        except Exception as fault:
+            return fault

@@ -23,22 +23,24 @@ def send_blocking(http: Any, call: HttpCall) -> Link:
     def chunks() -> Generator[bytes | None, None, None]:
         nonlocal response
         body = bytearray()
-        try:
-            with _open(http, call, call.silences[0], _ConnectionWatch(call).see) as response:
-                # httpcore looks the time-out up again when it begins on the body.
-                response.request.extensions["timeout"]["read"] = _or_none(call.silences[1])
-                is_success = call.answered(response.status_code, response.headers.multi_items())
-                yield None
-                if is_success:
-                    yield from response.iter_bytes()
-                    return
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > ERROR_BYTES:
-                        break
-        except Exception as fault:
-            raise call.broken(fault) from fault
-        raise call.refusal(bytes(body))
+        while True:
+            try:
+                with _open(http, call, call.silences[0], _ConnectionWatch(call).see) as response:
+                    # httpcore looks the time-out up again when it begins on the body.
+                    response.request.extensions["timeout"]["read"] = _or_none(call.silences[1])
+                    is_success = call.answered(response.status_code, response.headers.multi_items())
+                    yield None
+                    if is_success:
+                        yield from response.iter_bytes()
+                        return
+                    for chunk in response.iter_bytes():
+                        body += chunk
+                        if len(body) > ERROR_BYTES:
+                            break
+            except Exception as fault:
+                call.raise_unless_stale(fault)
+            else:
+                raise call.refusal(bytes(body))
 
     return BlockingLink(chunks(), lambda: _interrupt(response))
 
@@ -46,20 +48,22 @@ def send_blocking(http: Any, call: HttpCall) -> Link:
 def send_async(http: Any, call: HttpCall) -> Link:
     async def chunks() -> AsyncIterator[bytes]:
         body = bytearray()
-        try:
-            opening = _open(http, call, inf, _ConnectionWatch(call).see_async)
-            async with opening as response, aclosing(response.aiter_bytes()) as source:
-                if call.answered(response.status_code, response.headers.multi_items()):
+        while True:
+            try:
+                opening = _open(http, call, inf, _ConnectionWatch(call).see_async)
+                async with opening as response, aclosing(response.aiter_bytes()) as source:
+                    if call.answered(response.status_code, response.headers.multi_items()):
+                        async for chunk in source:
+                            yield chunk
+                        return
                     async for chunk in source:
-                        yield chunk
-                    return
-                async for chunk in source:
-                    body += chunk
-                    if len(body) > ERROR_BYTES:
-                        break
-        except Exception as fault:
-            raise call.broken(fault) from fault
-        raise call.refusal(bytes(body))
+                        body += chunk
+                        if len(body) > ERROR_BYTES:
+                            break
+            except Exception as fault:
+                call.raise_unless_stale(fault)
+            else:
+                raise call.refusal(bytes(body))
 
     return AsyncLink(chunks())
 
@@ -70,7 +74,7 @@ def _open(http: Any, call: HttpCall, read_seconds: float, trace: object) -> Any:
     http.cookies = None
     # A client's read time-out, 5 s unless set, would cut off a model that thinks. A redirect would take the key along.
     return http.stream(
-        call.method,
+        "POST",
         call.url,
         headers=call.headers,
         content=call.body,

@@ -17,6 +17,7 @@ class Incoming:
     def __init__(self, method: str, path: str, query: str, headers: Mapping[str, str]) -> None:
         self.method, self.path, self.query, self.headers = method, path.rstrip("/"), query, headers
         self.protocol, self.route, self.target = _find(method, self.path, query, self._recognised() or DEFAULT_PROTOCOL)
+        self.full_path = f"{self.path}?{query}"
         self.client = CLIENTS[self.protocol]
 
     @property

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Protocol
 
 from ..errors import UpstreamError
-from ._runtime import in_thread
+from ._runtime import in_thread, on_helper_loop
 from ._runtime import run_sync as run_sync
 
 _READ_AHEAD_BYTES = 1 << 16
@@ -171,6 +171,25 @@ class AsyncLink:
     def _ring(self) -> None:
         self._alarm_at = inf
         _wake(self._reader)
+
+
+class BorrowedLink:
+    """An `AsyncLink` for a caller that blocks."""
+
+    def __init__(self, chunks: AsyncIterable[bytes]) -> None:
+        async def opened() -> tuple[AsyncLink, asyncio.AbstractEventLoop]:
+            return AsyncLink(chunks), asyncio.get_running_loop()
+
+        self._link, self._loop = on_helper_loop(opened())
+
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        return on_helper_loop(self._link.read(deadline, punctual))
+
+    def abort(self, error: UpstreamError) -> None:
+        self._loop.call_soon_threadsafe(self._link.abort, error)
+
+    async def close(self) -> None:
+        on_helper_loop(self._link.close())
 
 
 def _wake(waiter: "asyncio.Future[None] | None") -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ..catalogue import build_catalogue, catalogue_entry
 from ..support.codec import Json
 from ._incoming import Incoming
-from ._routing import Router
+from ._routing import Router, check_allowed
 
 
 def describe_models(router: Router, incoming: Incoming, allowed: Collection[str] | None) -> Json | None:
@@ -14,6 +14,7 @@ def describe_models(router: Router, incoming: Incoming, allowed: Collection[str]
     if target.operation == "catalogue":
         return build_catalogue(_for_codex(router, name) for name in router.models(allowed))
     if target.operation == "get_model" and target.model and client.describe_model:
+        check_allowed(target.model, allowed)
         router.route(target.model, allowed)  # refuses a name that is not served
         return client.describe_model(target.model)
     if target.operation == "list_models" and client.list_models and client.describe_model:

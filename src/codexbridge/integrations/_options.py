@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection
 from typing import TypedDict
 
 from ..errors import RequestError
+from ..hooks import CallHook, RequestHook, TextFilter
 from ..stream.timers import Timeouts
 from ._record import Capture, RequestRecord
 
 
 class Options(TypedDict, total=False):
-    """The keywords of `respond`, `handle` and `handle_async`. Each function may be a coroutine function."""
+    """The keywords of `respond`, `handle` and `handle_async`. Each hook but `text_filter` may be a coroutine."""
 
     owner: str | None
     """Who may see the stored turn. Without one, nothing is stored."""
@@ -22,6 +23,10 @@ class Options(TypedDict, total=False):
     admit: Callable[[str], object] | None
     """Is given the route's name before anything is sent. It refuses by raising `OverLimit` or a `RequestError`."""
     timeouts: Timeouts
+    on_request: RequestHook | None
+    """This hook and the next two run after the relay's own."""
+    text_filter: Callable[[], TextFilter] | None
+    on_call: CallHook | None
     on_record: Callable[[RequestRecord], object] | None
     on_capture: Callable[[Capture], object] | None
     """Is given each request that went to an upstream, with its raw reply."""

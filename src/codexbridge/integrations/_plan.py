@@ -2,26 +2,31 @@
 
 import re
 from functools import lru_cache, partial
-from typing import Any
+from math import inf
+from typing import Any, cast
 
 from msgspec import Struct, json
 
+from ..bridge import Bridge
 from ..errors import RequestError, UpstreamError
 from ..exchange import Exchange
 from ..profile import Profile
 from ..protocols import RULES
 from ..protocols.outbound import can_forward
+from ..request.model import Request
 from ..store import Conversations, PendingTurn
+from ..store._handles import unowned_handles
 from ..support.codec import Json
 from ._affinity import conversation_mark, preferred_order
 from ._candidate import Candidate
 from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
+from ._routing import check_allowed
 from ._runtime import Runtime
 
 _LONGEST_REST_SECONDS = 3600
-_NOT_ABOUT_THE_MODEL = (401, 402, 408, 429)
+_ANY_UPSTREAM = "responses"  # for a bridge that only reads a request: every client can be paired with this one
 _STATE = re.compile(rb'(?:encrypted_content|ignature|reasoning_details|redacted_thinking)"')
 
 
@@ -40,14 +45,22 @@ class Plan:
         self.waiting: list[Candidate] = []
         """The candidates that have yet to be tried, best first."""
         self._home: Profile | None = None
+        self._edited: Request | None = None
+
+    @property
+    def routed_model(self) -> str:
+        """The model that the client asked for, unless a hook chose another."""
+        return self._edited.model if self._edited else self.model
 
     async def make(self, data: bytes) -> None:
-        self.data, runtime = data, self._runtime
+        self.data, runtime, allowed = data, self._runtime, self._options.get("models")
         self.model = await runtime.compute(len(data), self._model_named)
-        self.route = self._relay._router.route(self.model, self._options.get("models"))
+        check_allowed(self.model, allowed)
+        self.turn = await self._resolve()
+        self._edited = await self._edit()
+        self.route = self._relay._router.route(self.routed_model, allowed)
         if admit := self._options.get("admit"):
             await runtime.settle(admit(self.route))
-        self.turn = await self._resolve()
         candidates = self._relay.routes[self.route]
         self.waiting = await self._ordered(candidates) if len(candidates) > 1 else list(candidates)
 
@@ -69,13 +82,30 @@ class Plan:
 
     async def give_up(self, candidate: Candidate, error: UpstreamError) -> None:
         """Take note of a failure, and keep waiting only those candidates that could do better."""
-        if error.code == "context_length_exceeded" and (window := candidate.window_for(self.model)):
-            self.waiting = [each for each in self.waiting if (each.window_for(self.model) or 0) > window]
+        if error.code == "context_length_exceeded" and (window := candidate.window_for(self.routed_model)):
+            self.waiting = [each for each in self.waiting if (each.window_for(self.routed_model) or 0) > window]
         elif error.fault != "provider":
             self.waiting = []
         elif self._counts_against(candidate, error):
             rest = self._relay.cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
             await self._runtime.settle(self._relay.cooldowns.rest(candidate.key, rest))
+
+    async def disown(self, exchange: Exchange[Any]) -> None:
+        """The upstream sees one key for all users, so what goes up must not name another user's things."""
+        if self._options.get("sole_owner"):
+            return
+        request, owner = exchange.request, self._options.get("owner")
+        # Reading `json` would have the body encoded again.
+        if ids := await self._runtime.compute(len(request.body), unowned_handles, cast(Json, request._json)):
+            turns = Conversations() if owner is None else self._relay.conversations
+            await self._runtime.run_blocking(turns.disown, cast(Json, request.json), ids, owner or "")
+
+    async def save(self, response: Json | bytes) -> UpstreamError | None:
+        try:
+            await self._runtime.run_blocking(self._relay.conversations.save, self.turn, response)
+        except UpstreamError as error:
+            return error
+        return None
 
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
@@ -83,7 +113,7 @@ class Plan:
     def _counts_against(self, candidate: Candidate, error: UpstreamError) -> bool:
         """A model or an API that one client asks for in vain must not send the others elsewhere."""
         is_clients_choice = ("*" in self.route and not candidate.model) or self._incoming.target.operation != "generate"
-        return error.status >= 500 or error.status in _NOT_ABOUT_THE_MODEL or not is_clients_choice
+        return not (is_clients_choice and (error.status in (403, 404) or error.code == "model_not_found"))
 
     def _model_named(self) -> str:
         """Skims the body where it can, since the bridge is about to parse it in full."""
@@ -106,6 +136,19 @@ class Plan:
         resolve = partial(self._relay.conversations.resolve, pass_unknown=self._options.get("sole_owner", False))
         return await self._runtime.run_blocking(resolve, data, owner)
 
+    async def _edit(self) -> Request | None:
+        hooks = [hook for hook in (self._relay.on_request, self._options.get("on_request")) if hook]
+
+        async def run_hooks(request: Request) -> None:
+            for hook in hooks:
+                await self._runtime.settle(hook(request))
+
+        if not hooks:
+            return None
+        incoming, turn = self._incoming, self.turn
+        bridge = Bridge(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=run_hooks)
+        return await bridge.edit(turn.body, path=incoming.full_path, headers=incoming.headers, history=turn.history)
+
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that failed lately go last, and not away: a poor chance beats a sure refusal."""
         if any(each.weight for each in candidates):
@@ -121,20 +164,23 @@ class Plan:
         return conversation_mark(body, [*(self.turn.history or []), *(own if isinstance(own, list) else [own])])
 
     async def _begin(self, candidate: Candidate, profile: Profile, api_key: str | None) -> Exchange[Any]:
-        incoming, turn = self._incoming, self.turn
+        incoming, turn, options = self._incoming, self.turn, self._options
+        bridge = self._relay._bridge(incoming.protocol, profile)
+        if options.get("text_filter") or options.get("on_call"):
+            bridge = bridge.with_hooks(text_filter=options.get("text_filter"), on_call=options.get("on_call"))
         begin = partial(
-            self._relay._bridge(incoming.protocol, profile).begin,
+            bridge.begin,
             turn.body,
-            path=f"{incoming.path}?{incoming.query}",
+            path=incoming.full_path,
             headers=incoming.headers,
-            model=None if candidate.model == self.model else candidate.model,
+            model=None if candidate.model == self.routed_model else candidate.model,
             api_key=api_key,
             history=turn.history,
+            edited=self._edited,
         )
-        # A stored history may be of any size.
-        return await (
-            self._runtime.run_blocking(begin) if turn.history else self._runtime.compute(len(self.data), begin)
-        )
+        exchange = await self._runtime.compute(inf if turn.history else len(self.data), begin)
+        await self.disown(exchange)
+        return exchange
 
 
 @lru_cache(64)

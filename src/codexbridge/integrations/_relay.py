@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..bridge import Bridge
+from ..hooks import CallHook, RequestHook, TextFilter
 from ..limits import DEFAULT_LIMITS, Limits
 from ..store import Conversations
 from ..stream.ending import TerminalHook
@@ -12,6 +14,10 @@ from ._candidate import Candidate
 from ._cooldowns import Cooldowns
 from ._record import RequestRecord
 from ._routing import Router, Upstreams
+from ._searxng import SearchFunction
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
 
 
 class Relay:
@@ -20,7 +26,10 @@ class Relay:
     `upstreams` is a `Candidate`, a profile or a profile's name; a list of them, to fail over in order; or a mapping to
     either from model names, in which `*` is a wildcard. A candidate that fails goes last for `cooldown` seconds, or
     for its `Retry-After`. `conversations` serves `previous_response_id`, by default from memory. `on_record` is called
-    once for each request. The other options are those of `Bridge`.
+    once for each request. `search` serves a client's web search where the provider has none, for up to `search_rounds`
+    a turn. `tracer` gets a span for each request to an upstream. The other options are those of `Bridge`.
+
+    `on_request`, `on_call`, `on_record` and `search` may be coroutine functions.
     """
 
     def __init__(
@@ -34,7 +43,13 @@ class Relay:
         on_record: Callable[[RequestRecord], object] | None = None,
         strict: bool = False,
         limits: Limits = DEFAULT_LIMITS,
+        on_request: RequestHook | None = None,
+        text_filter: Callable[[], TextFilter] | None = None,
+        on_call: CallHook | None = None,
         on_terminal: TerminalHook | None = None,
+        search: SearchFunction | None = None,
+        search_rounds: int = 5,
+        tracer: "Tracer | None" = None,
     ) -> None:
         self.timeouts = timeouts
         self.limits = limits
@@ -42,8 +57,19 @@ class Relay:
         self.cooldowns = cooldowns or Cooldowns()
         self.conversations = conversations or Conversations(limits=limits)
         self.on_record = on_record
+        self.on_request = on_request
+        self.search = search
+        self.tracer = tracer
         self._router = Router(upstreams)
-        self._bridge = partial(Bridge, strict=strict, limits=limits, on_terminal=on_terminal)
+        self._bridge = partial(
+            Bridge,
+            strict=strict,
+            limits=limits,
+            text_filter=text_filter,
+            on_call=on_call,
+            on_terminal=on_terminal,
+            search_rounds=search_rounds if search else 0,
+        )
 
     @property
     def models(self) -> list[str]:

@@ -1,9 +1,8 @@
 """The exchange loop: send, fail over before the first output, translate under timers, save, end, record."""
 
 from enum import Enum, auto
-from math import ceil, inf
-from time import monotonic
-from typing import Any, Unpack
+from math import ceil
+from typing import Any, Unpack, cast
 
 from ..errors import RequestError, UpstreamError
 from ..exchange import JSON_HEADERS, Exchange
@@ -11,9 +10,6 @@ from ..records import Reply
 from ..request.body import RequestBody
 from ..support.codec import Json, dumps
 from ..tokens import estimate_tokens
-from ._attempt import Attempt
-from ._call import StaleConnectionError
-from ._candidate import Candidate
 from ._flow import Flow
 from ._http import IO
 from ._incoming import Incoming
@@ -23,7 +19,8 @@ from ._plan import Plan
 from ._relay import Relay
 from ._report import CLIENT_LEFT, Report
 from ._request_body import as_bytes, check_type
-from ._runtime import Job
+from ._runtime import log
+from ._sender import Sender
 
 _CAPTURE_BYTES = 4 << 20
 
@@ -42,20 +39,23 @@ class RelayedRequest:
     A client that is `in_process` is no web page, and the upstream's key is its own.
     """
 
-    _flow: Flow[bytes]  # from the STREAMING phase on
-
     def __init__(
         self, relay: Relay, io: IO, incoming: Incoming, given_owner: str | None = None, /, **options: Unpack[Options]
     ) -> None:
         options.setdefault("owner", given_owner)
         self.relay, self.incoming, self.in_process = relay, incoming, False
         self.timeouts = options.get("timeouts") or relay.timeouts
-        self._io, self._runtime, self._options = io, io.runtime, options
+        self._runtime, self._options = io.runtime, options
         self._plan = Plan(relay, io.runtime, incoming, options)
-        self._report = Report(incoming, self._plan, options.get("user", ""))
+        keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
+        self._sender = Sender(relay, io, self._plan, self.timeouts, keep_bytes)
+        self._report = Report(incoming, self._plan, self._sender.attempts, options.get("user", ""))
         self.request_id = self._report.request_id
-        self._phase = _Phase.WAITING
-        self._job: Job | None = None  # the host's work for which the stream is held
+        self._phase, self._trace = _Phase.WAITING, None
+        if relay.tracer is not None:
+            from ._tracing import Trace
+
+            self._trace = Trace(relay.tracer)
 
     @property
     def streaming(self) -> bool:
@@ -77,26 +77,19 @@ class RelayedRequest:
 
     async def read(self) -> bytes:
         """The next bytes for the client. The last call, after which `streaming` is false, may give none."""
-        flow, stream, out = self._flow, self._flow.stream, b""
+        flow, out = cast("Flow[bytes]", self._sender.flow), b""
+        stream = flow.stream
         if self._phase is _Phase.LINGERING:
             self._phase = _Phase.ANSWERED
             return await flow.linger()
-        while stream.ending is None:
-            if (out := await flow.advance()) and stream.ending is None:
+        while stream.ending is None or stream.hold is not None:
+            if (out := await flow.advance()) and (stream.ending is None or stream.hold is not None):
                 return out
         if error := flow.early_error:  # after a keepalive it is too late to fail over, but the client's retry can
-            await self._plan.give_up(self._report.attempts[-1].candidate, error)
-        failure = None
-        if self._plan.turn.saves and stream.ending.error is None:
-            if out:
-                return out  # only the terminal event waits for the store
-            self._job = self._job or self._runtime.start(self._save(stream.body()))
-            if not await self._job.is_done_by(monotonic() + self.timeouts.keepalive):
-                return stream.keepalive()
-            failure = self._job.result()
+            await self._plan.give_up(self._sender.attempts[-1].candidate, error)
         if self._phase is _Phase.STREAMING:  # unless another thread has closed the call meanwhile
             self._phase = _Phase.LINGERING
-        return out + stream.close(failure)
+        return out + stream.close()
 
     def refuse(self, error: RequestError | UpstreamError) -> Reply:
         self._phase, self._report.error = _Phase.ANSWERED, error
@@ -109,12 +102,8 @@ class RelayedRequest:
         if (phase := self._phase) not in (_Phase.WAITING, _Phase.STREAMING):
             return b""
         self._phase, self._report.error = _Phase.ANSWERED, error
-        ending = self._flow.stream.close(error) if phase is _Phase.STREAMING else b""
-        if self._job is not None:
-            self._job.cancel()
-        for attempt in self._report.attempts:
-            attempt.link.abort(error)
-        return ending
+        ending = self._sender.abort(error)
+        return ending if phase is _Phase.STREAMING else b""
 
     async def close(self) -> None:
         self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
@@ -123,11 +112,11 @@ class RelayedRequest:
             return
         try:
             await self._tell_the_host()
-            if phase is _Phase.LINGERING:  # the client left as soon as it had its ending, as Codex does
-                await self._flow.linger()
+            if phase is _Phase.LINGERING and self._sender.flow:  # the client left on its ending, as Codex does
+                await self._sender.flow.linger()
         finally:
-            if self._report.attempts:
-                await self._report.attempts[-1].link.close()
+            if self._sender.attempts:
+                await self._sender.attempts[-1].close()
 
     async def _look_up(self) -> Json:
         """The APIs that need no upstream."""
@@ -155,17 +144,21 @@ class RelayedRequest:
             if report.attempts:
                 given_up = report.attempts[-1]
                 report.failovers.append(f"{given_up.candidate.name}:{given_up.exchange.record.error}")
-            reply = await self._try(candidate, exchange)
-            if self.streaming:
-                return reply
-            if (error := report.attempts[-1].error) is None:
-                failure = await self._save(reply.body) if plan.turn.saves else None
-                return reply if failure is None else exchange.fail(failure)
+            reply, error = await self._sender.ask(candidate, exchange)
+            if error is None:
+                return await self._succeed(exchange, reply)
             await plan.give_up(candidate, error)
             if error.status in (401, 403) and error.fault == "provider" and not self.in_process:
                 reply = _key_refused(exchange, error)
         if reply is None:
             raise next((each for each in refusals if each.code != "unsupported_route"), refusals[0])
+        return reply
+
+    async def _succeed(self, exchange: Exchange[Any], reply: Reply) -> Reply:
+        if exchange.streaming:
+            self._phase = _Phase.STREAMING
+        elif self._plan.turn.saves and (failure := await self._plan.save(reply.body)):
+            return exchange.fail(failure)
         return reply
 
     async def _estimate(self, refusal: RequestError) -> Reply | None:
@@ -179,50 +172,19 @@ class RelayedRequest:
         )
         return _json(count_reply(tokens))
 
-    async def _try(self, candidate: Candidate, exchange: Exchange[Any]) -> Reply:
-        """One candidate's answer, after as many requests as that takes."""
-        while True:
-            attempt = await self._send(candidate, exchange)
-            reply = await (self._open(attempt) if exchange.streaming else attempt.read_whole(self.relay.limits))
-            if self.streaming:
-                return reply
-            await attempt.link.close()
-            if not isinstance(attempt.error, StaleConnectionError):
-                return reply
-            self._report.attempts.pop()
-
-    async def _send(self, candidate: Candidate, exchange: Exchange[Any]) -> Attempt:
-        keep_bytes = self._options.get("capture_bytes", _CAPTURE_BYTES) if self._options.get("on_capture") else 0
-        attempt = Attempt(candidate, exchange, self._runtime, self.timeouts, keep_bytes)
-        await attempt.send(self._io.send)
-        self._report.attempts.append(attempt)
-        return attempt
-
-    async def _open(self, attempt: Attempt) -> Reply:
-        exchange, timeouts = attempt.exchange, self.timeouts
-        # A keepalive commits us to this candidate, so it is put off only where a limit was set for giving one up.
-        may_commit = not self._plan.waiting or timeouts.first_output == inf
-        flow = Flow(exchange.stream(hold_ending=True), attempt.link, timeouts, keepalive_before_output=may_commit)
-        opening = await flow.opening()
-        if error := flow.early_error:
-            return attempt.fail(error)
-        self._phase, self._flow = _Phase.STREAMING, flow
-        return Reply(200, exchange.reply_headers(attempt.call.reply_headers) | exchange.stream_headers, opening)
-
-    async def _save(self, response: Json | bytes) -> UpstreamError | None:
-        try:
-            await self._runtime.run_blocking(self.relay.conversations.save, self._plan.turn, response)
-        except UpstreamError as error:
-            return error
-        return None
-
     async def _tell_the_host(self) -> None:
         runtime, report = self._runtime, self._report
         if on_capture := self._options.get("on_capture"):
             for capture in report.captures():
                 await runtime.settle(on_capture(capture))
-        if observers := [each for each in (self._options.get("on_record"), self.relay.on_record) if each]:
+        error = report.outcome
+        if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
+            log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
+        observers = [each for each in (self._options.get("on_record"), self.relay.on_record) if each]
+        if observers or self._trace:
             record = await runtime.compute(report.size, report.record)
+            if self._trace:
+                self._trace.write(report.attempts, record, self._plan.routed_model)
             for observer in observers:
                 await runtime.settle(observer(record))
 

@@ -37,11 +37,11 @@ _UNSENT: dict[str, Any] = {
 class Report:
     """The loop fills in its attributes as it goes."""
 
-    def __init__(self, incoming: Incoming, plan: Plan, user: str) -> None:
+    def __init__(self, incoming: Incoming, plan: Plan, attempts: list[Attempt], user: str) -> None:
         self._incoming, self._plan, self._user = incoming, plan, user
         self._arrived, self._began = time(), monotonic()
         self.request_id = f"req_{token_hex(12)}"
-        self.attempts: list[Attempt] = []
+        self.attempts = attempts
         self.failovers: list[str] = []
         self.error: RequestError | UpstreamError | None = None
         """One that overrules how the last attempt ended."""
@@ -49,14 +49,18 @@ class Report:
     @property
     def size(self) -> int:
         """How many bytes `record` has to go through. It reads the request only if something went wrong."""
-        last = self.attempts[-1] if self.attempts else None
-        has_failed = self.error or (last and last.exchange.ending and last.exchange.ending.error)
-        return _SEARCHES * max(len(self._plan.data), len(last.call.body or b"") if last else 0) if has_failed else 0
+        sizes = [len(self._plan.data), *(len(attempt.call.body) for attempt in self.attempts)]
+        return _SEARCHES * max(sizes) if self.outcome else 0
+
+    @property
+    def outcome(self) -> RequestError | UpstreamError | None:
+        """The error with which the request ended, if any."""
+        ending = self.attempts[-1].exchange.ending if self.attempts else None
+        return self.error or (ending.error if ending else None)
 
     def record(self) -> RequestRecord:
         known = _UNSENT | (self._of_attempt(self.attempts[-1]) if self.attempts else {})
-        ending = self.attempts[-1].exchange.ending if self.attempts else None
-        if error := self.error or (ending.error if ending else None):
+        if error := self.outcome:
             known |= self._of_error(error)
         return RequestRecord(
             **known,
@@ -82,7 +86,7 @@ class Report:
                 client=self._incoming.protocol,
                 path=self._incoming.path,
                 client_body=self._plan.data,
-                upstream_body=attempt.call.body or b"",
+                upstream_body=attempt.call.body,
                 status=attempt.call.status,
                 headers=headers,
                 reply=reply,
@@ -92,6 +96,7 @@ class Report:
 
     def _of_attempt(self, attempt: Attempt) -> dict[str, Any]:
         record = attempt.exchange.record
+        first = next(each for each in self.attempts if each.exchange is attempt.exchange)  # a search takes several
         waited = record.first_output_seconds
         usage = self._estimate(attempt, record.usage) if self._was_cut_short(attempt) else record.usage
         return {
@@ -101,7 +106,7 @@ class Report:
             "outcome": record.outcome,
             "usage": usage,
             "usage_estimated": usage != record.usage,
-            "first_output_seconds": None if waited is None else waited + attempt.call.began - self._began,
+            "first_output_seconds": None if waited is None else waited + first.call.began - self._began,
             "diagnostics": record.diagnostics,
             "upstream_request_id": attempt.upstream_request_id,
         }

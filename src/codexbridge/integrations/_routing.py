@@ -8,8 +8,9 @@ from typing import TypeAlias
 from ..errors import BridgeError, RequestError
 from ..profile import Profile
 from ._candidate import Candidate
+from ._own_model import OwnModel
 
-Choice: TypeAlias = Candidate | Profile | str
+Choice: TypeAlias = Candidate | Profile | str | OwnModel
 Upstreams: TypeAlias = Choice | Sequence[Choice] | Mapping[str, Choice | Sequence[Choice]]
 
 
@@ -31,10 +32,7 @@ class Router:
         return min(filter(None, (each.window_for(route) for each in self.routes[route])), default=None)
 
     def route(self, model: str, allowed: Collection[str] | None = None) -> str:
-        """The key of `routes` that serves `model`."""
-        if not _is_allowed(model, allowed):
-            message = f"You may not use this model. Yours are: {', '.join(allowed or ['none'])}."
-            raise RequestError(message, code="model_not_allowed", path="model", status=403)
+        """The key of `routes` that serves `model`. A refusal names only the `allowed` ones."""
         patterns = (name for name in self.routes if _matches(model, name))
         if route := self._exact.get(model.lower()) or next(patterns, None):
             return route
@@ -42,6 +40,12 @@ class Router:
             f"No upstream serves this model. The models are {', '.join(self.routes if allowed is None else allowed)}."
         )
         raise RequestError(message, code="model_not_found", path="model", status=404)
+
+
+def check_allowed(model: str, allowed: Collection[str] | None) -> None:
+    if not _is_allowed(model, allowed):
+        message = f"You may not use this model. Yours are: {', '.join(allowed or ['none'])}."
+        raise RequestError(message, code="model_not_allowed", path="model", status=403)
 
 
 def _is_allowed(model: str, allowed: Collection[str] | None) -> bool:

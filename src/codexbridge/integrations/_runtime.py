@@ -4,18 +4,23 @@ The loop is written once, as coroutines. Under `BLOCKING` they never suspend, an
 """
 
 import asyncio
+import logging
+import os
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextvars import copy_context
+from functools import cache
 from inspect import isawaitable
 from math import inf
-from threading import Thread
+from threading import Lock, Thread
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, Any]
 _LARGE_BYTES = 1 << 18  # below this, the work takes less time than an event loop can spare
+_STARTING = Lock()
+log = logging.getLogger("codexbridge")
 
 
 class Job(Protocol):
@@ -36,15 +41,12 @@ class Runtime:
 
     async def settle(self, result: Awaitable[T] | T) -> T:
         """What a hook gave, be it a plain function or a coroutine function."""
-        if not isawaitable(result):
-            return result
-        # This thread may already have a loop of its own, as in a notebook.
-        return in_thread(lambda: asyncio.run(_awaited(result))).result()
+        return on_helper_loop(result) if isawaitable(result) else result
 
     def start(self, work: Work) -> Job:
         return _ThreadJob(work)
 
-    async def compute(self, size: int, function: Callable[..., T], /, *args: Any) -> T:
+    async def compute(self, size: float, function: Callable[..., T], /, *args: Any) -> T:
         """Call a function whose cost grows with `size` bytes."""
         return function(*args) if size < _LARGE_BYTES else await self.run_blocking(function, *args)
 
@@ -121,5 +123,19 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-async def _awaited(awaitable: Awaitable[T]) -> T:
-    return await awaitable
+def on_helper_loop(awaitable: Awaitable[T]) -> T:
+    """Run the host's async code for a caller that blocks. The loop lasts, so that code can keep its connections."""
+
+    async def awaited() -> T:
+        return await awaitable
+
+    with _STARTING:
+        loop = _helper_loop(os.getpid())  # a forked process has lost its parent's thread
+    return asyncio.run_coroutine_threadsafe(awaited(), loop).result()
+
+
+@cache
+def _helper_loop(process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="codexbridge-loop", daemon=True).start()
+    return loop

@@ -67,13 +67,19 @@ class Timers(Generic[Out]):
     @property
     def deadline(self) -> float:
         """When `tick` next has something to do."""
+        if self._stream.hold is not None:  # the stream waits for its host, and the upstream owes nothing
+            return self._keepalive_at
         return min(self._idle_at, self._keepalive_at, self._output_by)
+
+    def restart(self, now: float) -> None:
+        """Call this on sending the request that follows a search."""
+        self._idle_at = now + self._timeouts.idle
 
     def feed(self, chunk: bytes, now: float) -> Out:
         """As `Stream.feed`, with a keepalive or a failure added if the upstream talks but the client hears nothing."""
         out = self._stream.feed(chunk)
         self._idle_at = now + self._timeouts.idle
-        if not self._answering and self._stream.has_output:
+        if not self._answering and self._stream.is_answering:
             self._answering, self._output_by, self._keepalive_at = True, inf, now + self._timeouts.keepalive
         # An upstream's comments pass through, and they do not reset Codex's idle timer.
         if out and self._answering and (not isinstance(out, bytes) or self._stream.framing.holds_event(out)):
@@ -84,9 +90,10 @@ class Timers(Generic[Out]):
 
     def tick(self, now: float) -> Out:
         """What is due by `now`: the stream's failure, a keepalive, or nothing."""
-        if now >= self._output_by:
+        awaits_upstream = self._stream.hold is None
+        if awaits_upstream and now >= self._output_by:
             return self._stream.end_input(timed_out("no output", self._timeouts.first_output))
-        if now >= self._idle_at:
+        if awaits_upstream and now >= self._idle_at:
             return self._stream.end_input(timed_out("nothing", self._timeouts.idle))
         if now < self._keepalive_at:
             return self._stream.feed(b"")

@@ -1,0 +1,77 @@
+"""Serves a Python function as if it were an upstream, so that failover, timers and stored turns need nothing new."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from contextvars import copy_context
+from inspect import isawaitable
+from typing import Any, TypeAlias
+
+from ..delta import ProviderStreamDelta, validate_delta
+from ..errors import BridgeError, RequestError, UpstreamError
+from ..framing.sse import encode_sse
+from ..profile import Profile
+from ..support.codec import Json, dumps_text, loads
+from ._call import HttpCall
+from ._runtime import log
+
+_Piece: TypeAlias = str | ProviderStreamDelta
+_Output: TypeAlias = _Piece | Iterable[_Piece] | AsyncIterable[_Piece]
+OwnModel: TypeAlias = Callable[[Any], _Output | Awaitable[_Output]]
+"""Takes a Chat Completions request, and returns or yields text or deltas."""
+
+_END = object()
+
+
+def profile_for(name: str) -> Profile:
+    return Profile(name=name, base_url="http://function.invalid", reader=lambda event, state: [loads(event.data)])
+
+
+async def frames(model: OwnModel, call: HttpCall) -> AsyncIterator[bytes]:
+    """What the profile's reader takes. A model that gives no finish reason has stopped by itself."""
+    call.status, has_finished = 200, False
+    try:
+        async with aclosing(_pieces(model, loads(call.body))) as pieces:
+            async for piece in pieces:
+                delta = validate_delta({"text": piece} if isinstance(piece, str) else piece)
+                has_finished = has_finished or bool(delta.get("finishReason"))
+                yield encode_sse(dumps_text(delta))
+    except UpstreamError:
+        raise
+    except RequestError as error:
+        raise UpstreamError(error.message, code=error.code, status=error.status, fault="request") from None
+    except Exception as fault:  # its words are for the host, and not for a client
+        log.exception("A model function failed.")
+        cause = fault.message if isinstance(fault, BridgeError) else type(fault).__name__
+        raise UpstreamError(f"The model function failed: {cause}", code="model_failed") from fault
+    if not has_finished:
+        yield encode_sse(dumps_text({"finishReason": "stop"}))
+
+
+async def _pieces(model: OwnModel, request: Json) -> AsyncGenerator[object, None]:
+    """Plain code gets one thread for the whole reply: it may block, and may keep state in its thread."""
+    thread, context = ThreadPoolExecutor(1, "codexbridge-model"), copy_context()
+    output: Any = None
+
+    def blocking(function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+        return asyncio.wrap_future(thread.submit(context.run, function, *args))
+
+    try:
+        output = await blocking(model, request)
+        output = await output if isawaitable(output) else output
+        if isinstance(output, str | Mapping):
+            yield output
+        elif isinstance(output, AsyncIterable):
+            async for piece in output:
+                yield piece
+        else:
+            pieces = iter(output)
+            while (piece := await blocking(next, pieces, _END)) is not _END:
+                yield piece
+    finally:
+        if hasattr(output, "aclose"):
+            await output.aclose()
+        elif hasattr(output, "close"):
+            thread.submit(context.run, output.close)  # it runs after any step that is under way
+        thread.shutdown(wait=False)

@@ -1,0 +1,38 @@
+"""Web search through a SearXNG server's JSON API."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+from urllib.parse import urlencode, urlsplit
+
+from ..errors import BridgeError
+from ..protocols.base import join_url
+from ..support.codec import loads_object
+
+_Results: TypeAlias = Sequence[Mapping[str, Any]]
+SearchFunction: TypeAlias = Callable[[str], _Results | Awaitable[_Results]]
+"""Takes a query, and gives results that each have `url`, `title` and `content`."""
+
+_MOST_BYTES = 4 << 20
+
+
+def searxng(url: str, *, headers: Mapping[str, str] | None = None, timeout: float = 20) -> SearchFunction:
+    """A search function for `Relay`. The server at `url` must have `json` among its `search.formats`."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        message = "A search server needs a URL such as http://host:8080. Credentials go in `headers`."
+        raise BridgeError(message, code="bridge.search.invalid", path="search")
+    base = parts._replace(path=parts.path.rstrip("/").removesuffix("/search")).geturl()
+
+    def search(query: str) -> _Results:
+        from urllib.request import Request, urlopen  # slow to import
+
+        request = Request(join_url(base, "/search?" + urlencode({"q": query, "format": "json"}, errors="replace")))
+        for name, value in (headers or {}).items():
+            request.add_unredirected_header(name, value)
+        with urlopen(request, timeout=timeout) as answer:
+            results = (loads_object(answer.read(_MOST_BYTES)) or {}).get("results")
+        if not isinstance(results, list):
+            raise BridgeError("The search server's answer is not SearXNG's JSON.", code="bridge.search.invalid")
+        return [result for result in results if isinstance(result, dict)]
+
+    return search
