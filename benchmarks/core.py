@@ -6,15 +6,25 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from contextlib import suppress
 from functools import partial
 
-from codexbridge import Bridge, ResponseStreamStateMachine, SSEDecoder, map_provider_deltas_to_events, validate_delta
+from codexbridge import (
+    Bridge,
+    RequestError,
+    ResponseStreamStateMachine,
+    SSEDecoder,
+    map_provider_deltas_to_events,
+    validate_delta,
+)
 from codexbridge.testing import Call, Turn, render
 
 from . import peers
 from .workloads import DIRECTIONS, FRAGMENT, MODEL, PROTOCOLS, encode, frames, prose, request, turn
 
 CUSTOM_TOOL = {"tools": [{"type": "custom", "name": "write"}]}
+_SIZES = {"type": "object", "properties": {"sizes": {"type": "array", "items": {"type": "integer"}}}}
+_TOOL = {"tools": [{"type": "function", "name": "write", "parameters": _SIZES}]}
 
 
 def fastest(jobs, runs=7):
@@ -154,6 +164,14 @@ def growth():
         ("text deltas", 2000, lambda n: stream_of(frames("chat", "text", n))),
         ("argument deltas", 2000, lambda n: stream_of(frames("chat", "call", n))),
         ("custom-input deltas", 2000, lambda n: stream_of(frames("chat", "custom", n), CUSTOM_TOOL)),
+        ("LaTeX fragments of arguments", 200, lambda n: stream_of(_latex(n), _TOOL)),
+        ("fragments of arguments to mend", 200, lambda n: stream_of(_mendable(n), _TOOL)),
+        ("spaces in echoed reasoning", 80, lambda n: stream_of(_echoed_spaces(n))),
+        ("signed calls", 100, lambda n: stream_of(_signed_calls(n), _TOOL)),
+        ("blocks behind an unfinished call", 100, lambda n: stream_of(_blocks_behind_a_call(n), _TOOL)),
+        ('"exceed" in an error\'s code', 1000, _repetitive_error),
+        ("tools in a namespace as long", 20, _long_namespace),
+        ("types beside as many alternatives", 20, _types_beside_alternatives),
         ("calls in one reply", 10, lambda n: stream_of(calls(n))),
         ("KB of one event, in 64-byte reads", 100, lambda n: stream_of(dribbled(1000 * n))),
         (
@@ -167,6 +185,65 @@ def growth():
         print(
             f"{label:34}{times}{''.join(f'{_traced(job)[1] / count:9.0f}' for count, job in jobs.items())}", flush=True
         )
+
+
+def _chat(*deltas):
+    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+    return [b"data: %b\n\n" % encode(chunk) for chunk in chunks]
+
+
+def _arguments(text, name=None, index=0, **fields):
+    return {"tool_calls": [{"index": index, "function": {"name": name, "arguments": text}, **fields}]}
+
+
+def _latex(count):
+    """Each fragment looks as if it began an object, and as if it ended one."""
+    return _chat(_arguments('{"text":"', "write"), *[_arguments("{a}+x_{b}")] * count, _arguments('"}'))
+
+
+def _mendable(count):
+    return _chat(_arguments('{"sizes":[', "write"), *[_arguments('1.0,"2",')] * count, _arguments("]}"))
+
+
+def _echoed_spaces(count):
+    """The last frame nearly matches the fast lane's pattern, but its two copies differ."""
+    pairs = [*[("a", "a")] * 8, (" " * count, " " * count + "b")]
+    details = [{"reasoning": a, "reasoning_details": [{"type": "reasoning.text", "text": b}]} for a, b in pairs]
+    return _chat(*details, {"content": "Done."})
+
+
+def _signed_calls(count):
+    signed = {"extra_content": {"google": {"thought_signature": "c2lnbmVk"}}}
+    return _chat(*[_arguments('{"text":"a"}', "write", n, id=f"call_{n}", **signed) for n in range(count)])
+
+
+def _blocks_behind_a_call(count):
+    blocks = [{"content": "A line.\n"}, {"reasoning_content": "A thought."}, _arguments("word}")] * count
+    return _chat(_arguments('{"text":"', "write"), *blocks, _arguments('"}'))
+
+
+def _repetitive_error(count):
+    exchange = Bridge("responses", "chat").begin(request("responses"))
+    return partial(exchange.reply, 500, encode({"error": {"code": "exceed" * count, "message": "exceed" * count}}))
+
+
+def _long_namespace(count):
+    tools = [{"type": "function", "name": f"tool_{n}"} for n in range(count)]
+    namespace = {"type": "namespace", "name": "n" * 10 * count, "tools": tools}
+    return partial(_begin_or_refuse, "chat", {"tools": [namespace]})
+
+
+def _types_beside_alternatives(count):
+    value = {"type": ["string"] * count, "anyOf": [{"const": str(n)} for n in range(count)]}
+    tool = {"type": "function", "name": "write", "parameters": {"type": "object", "properties": {"a": value}}}
+    return partial(_begin_or_refuse, "moonshot", {"tools": [tool]})
+
+
+def _begin_or_refuse(upstream, fields):
+    """A quick refusal is as good as linear cost."""
+    with suppress(RequestError):
+        return Bridge("responses", upstream).begin(encode(request("responses") | fields))
 
 
 def footprint():

@@ -93,7 +93,7 @@ def test_a_schema_degrades_to_json_object_and_an_instruction_that_stays_put(open
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("Sure!", "not JSON"), ('{"a":"1"}', "$.a"), ("{}", "required"), ("", "not JSON")]
+    ("text", "cause"), [("Sure!", "not JSON"), ('{"a":"1"}', "$.a"), ("{}", "required"), (" ", "not JSON")]
 )
 def test_output_that_breaks_a_strict_schema_ends_as_failed(text, cause):
     events = streamed("responses", "deepseek", said("chat", text), **wanting(SCHEMA))

@@ -361,9 +361,8 @@ def test_usage_is_read_in_every_spelling_and_reasoning_is_counted_once(last, exp
 
 def test_cached_tokens_are_inside_openais_input_and_outside_anthropics():
     theirs = {"input_tokens": 3, "cache_read_input_tokens": 4, "cache_creation_input_tokens": 2, "output_tokens": 5}
-    ours = whole("responses", "messages", json.dumps({"content": [], "stop_reason": "end_turn", "usage": theirs}))[
-        "usage"
-    ]
+    reply = {"content": [{"type": "text", "text": "a"}], "stop_reason": "end_turn", "usage": theirs}
+    ours = whole("responses", "messages", json.dumps(reply))["usage"]
     assert (ours["input_tokens"], ours["input_tokens_details"]) == (9, {"cached_tokens": 4, "cache_write_tokens": 2})
     assert whole("messages", "responses", json.dumps({"output": [], "usage": ours}))["usage"].items() >= theirs.items()
 

@@ -9,7 +9,6 @@ from .helpers import (
     block,
     chat_stream,
     chunk,
-    event,
     final,
     finished,
     kinds,
@@ -190,7 +189,7 @@ def test_anthropic_gets_its_own_search_blocks_back():
             "messages",
             messages_events(*block(0, {"type": "text", "text": "a", "citations": [{"type": "page_location"}]})),
         ),
-        ("responses", responses_events(event("output_text.annotation.added", annotation={"type": "file_citation"}))),
+        ("responses", responses_events(*finished(message_item("a", [{"type": "file_citation"}])))),
     ],
 )
 def test_a_citation_of_no_web_page_is_reported(upstream, events):

@@ -80,9 +80,11 @@ class CallBlock(Block, eq=False):
     given_id: str = ""  # the upstream's, which may be missing or repeated
     name: str = ""  # as the provider knows the tool
     is_named: bool = False  # the name is whole
+    given_name: str = ""  # the whole name as the upstream spelled it, which no filter changes
 
     id: str = ""  # this and the rest are set by the machine
     tool: ToolIdentity | None = None
     input: CustomInput | None = None  # for a custom tool
     arguments: Json | None = None  # set once they are whole
+    is_mistake: bool = False  # the model finished it, but its arguments are not a JSON object
     braces: BraceScanner | None = None

@@ -71,6 +71,8 @@ class Ending(Struct, frozen=True):
     error: UpstreamError | None = None
     provider_reason: str | None = None
     stop_sequence: str | None = None
+    context_tokens: int | None = None
+    """The conversation's size, where `usage` sums the input of several rounds of search."""
 
     @property
     def phase(self) -> ResponseStreamPhase:
@@ -112,6 +114,18 @@ def failure_for(provider_reason: str | None) -> UpstreamError:
         return UpstreamError("The upstream gave no finish reason.")
     fault: Fault = "model" if _BLAMES_MODEL.search(provider_reason.lower()) else "provider"
     return UpstreamError(f"The upstream ended the turn with {provider_reason!r}.", fault=fault)
+
+
+def cut_prompt(usage: Usage | None, context: Context) -> UpstreamError | None:
+    """The error for an answer to a prompt that the server silently cut to fit, so that it fills the window exactly."""
+    profile = context.profile
+    if not profile.truncates or usage is None or usage.input_tokens != profile.context_window:
+        return None
+    message = (
+        f"The prompt is too long: {profile.name} cut it to the model's context window of {usage.input_tokens} tokens. "
+        "Shorten the conversation, or load the model with a larger window."
+    )
+    return UpstreamError(message, code="context_length_exceeded", status=400)
 
 
 def judge_answer(ending: Ending, context: Context) -> Ending:

@@ -7,15 +7,15 @@ later blocks queue behind it.
 from collections import deque
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..errors import BridgeError, UpstreamError
 from ..request.context import Context
 from ..request.identity import ToolIdentity
-from ..support.codec import loads, loads_object
+from .arguments import is_cut, parsed
 from .blocks import Block, BraceScanner, CallBlock, Citation
 from .custom_input import CustomInput
-from .ending import Ending, Reason, TerminalHook, Usage, failure_for, judge_answer, reason_for
+from .ending import Ending, Reason, TerminalHook, Usage, cut_prompt, failure_for, judge_answer, reason_for
 from .ending import ResponseStreamPhase as Phase
 from .moves import Hold, Moves, Passage
 from .writer import Writer
@@ -35,6 +35,8 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.INCOMPLETE: {},
     Phase.FAILED: {},
 }
+_INVALID_ARGUMENTS = "invalid_arguments"
+_MOST_TOKENS = 1 << 53  # clients read a count as a float
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
 
@@ -52,6 +54,7 @@ class Machine(Moves):
         self.open: Block | None = None
         self.last_written: str | None = None  # the last fragment that the writer got just as it came
         self.usage: Usage | None = None
+        self.context_tokens: int | None = None
         self.ending: Ending | None = None
         self.hold: Hold | None = None
         self.overruled = False  # the failure is ours, and not what the upstream said
@@ -118,14 +121,23 @@ class Machine(Moves):
         if self.open is not None and self.open.kind == "text" and self.open.message_phase is None:
             self.open.message_phase = "commentary" if self._has_calls() else "final_answer"
 
-    def set_usage(self, usage: Usage) -> None:
+    def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
+        """`context_tokens` is the size of the conversation, where `usage` is a sum over several readings of it."""
         self.check("usage")
-        self.usage = usage
+        counts = astuple(usage)
+        if min(counts) < 0 or max(counts) > _MOST_TOKENS:
+            self.context.log.dropped("output.usage", "usage", "a token count was impossible")
+            usage, context_tokens = Usage(*[count if 0 <= count <= _MOST_TOKENS else 0 for count in counts]), None
+        self.usage, self.context_tokens = usage, context_tokens
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
         reason = reason_for(provider_reason, self.context)
         if reason is None:
             self.fail(failure_for(provider_reason), provider_reason)
+            return
+        if error := cut_prompt(self.usage, self.context):
+            self.fail(error, provider_reason)
+            self.overruled = True
             return
         is_clean = reason in ("stop", "pause")
         self._advance(is_clean)
@@ -138,7 +150,8 @@ class Machine(Moves):
         if is_clean:
             self.end_answer()
         verdict: Reason = "tool_calls" if is_clean and self._has_calls() else reason
-        self._conclude(Ending(verdict, self.blocks, self.usage, None, provider_reason, stop_sequence))
+        ending = Ending(verdict, self.blocks, self.usage, None, provider_reason, stop_sequence, self.context_tokens)
+        self._conclude(ending)
 
     def fail(self, error: UpstreamError, provider_reason: str | None = None) -> None:
         """The open block stays open: Codex keeps, and runs, whatever is announced as done."""
@@ -180,6 +193,8 @@ class Machine(Moves):
     def _identify(self, call: CallBlock) -> None:
         context, taken = self.context, self._call_ids
         call.tool = context.tools.restore(call.name) if context.tools else ToolIdentity(call.name)
+        if context.tools and call.name not in context.tools and call.tool != ToolIdentity(call.name):
+            context.log.repaired("output.tool_name", "output[call]", "a name was restored to the declared one")
         if call.tool.kind == "custom":
             call.input = CustomInput()
         # Claude Code pairs calls with results across the whole conversation, so no id may come twice.
@@ -217,28 +232,55 @@ class Machine(Moves):
             self.writer.cite(block, citation)
 
     def _settle(self, call: CallBlock, *, final: bool) -> bool:
-        """Whether the call is whole. `final` says that the model finished it, so that no arguments mean `{}`."""
+        """Whether the call can be closed. `final` says that the model finished it, so that no arguments mean `{}`."""
         if call.input is not None:
-            if rest := call.input.finish(final=final):
-                self.writer.fragment(call, rest)
-            return rest is not None
+            return self._settle_custom(call, call.input, final=final)
+        if not final and call.braces is not None and not call.braces.has_closed(call.content):
+            return False
         if final and not call.content.strip():
             self._write_open(call, "{}")
-        call.arguments = loads_object(call.content, self.context.limits.depth)
-        if call.arguments is not None or not final:
-            return call.arguments is not None
-        try:  # whole, though not an object: the client can tell the model so
-            value = loads(call.content, self.context.limits.depth)
+        try:
+            value = parsed(call.content, self.context.limits.depth)
         except ValueError:
-            return False
-        call.arguments = {} if value is None else {"invalid_arguments": value}
-        return True
+            if not final or is_cut(call.content):
+                call.braces = call.braces or BraceScanner()
+                return False
+            value = call.text
+        if type(value) is dict:
+            call.arguments = value
+        elif final and value is None:
+            call.arguments = {}
+        elif final:
+            self._mark_as_mistake(call, value)
+        return call.arguments is not None
+
+    def _settle_custom(self, call: CallBlock, custom: CustomInput, *, final: bool) -> bool:
+        rest = custom.finish(final=final)
+        if rest:
+            self.writer.fragment(call, rest)
+        # Any input is a valid one, so only another name stops the call. Codex alone reads the name at the call's end.
+        if rest is None and final and self.context.from_codex and not is_cut(call.content):
+            self._mark_as_mistake(call, call.text)
+        return rest is not None or call.is_mistake
+
+    def _mark_as_mistake(self, call: CallBlock, given: object) -> None:
+        """Make a finished call one that the client refuses, so that the model is told and can try again.
+
+        A client that gets the arguments as text finds the fault itself. One that gets an object finds that a required
+        argument is missing or, where the tool requires none, that it has no tool of this name.
+        """
+        call.is_mistake, call.arguments = True, {_INVALID_ARGUMENTS: given}
+        schema = self.context.schemas.get(call.name, {})
+        if call.tool is not None and (call.tool.kind != "function" or not schema.get("required")):
+            call.tool = replace(call.tool, name=f"{call.tool.name[:40]}_{_INVALID_ARGUMENTS}")
+        message = "a call's arguments are not a JSON object, so the client is to refuse it"
+        self.context.log.degraded("output.invalid_arguments", "output[call]", message)
 
     def _unfinished_call(self) -> UpstreamError | None:
         """The failure of a turn that ended cleanly, but left a call that cannot be run."""
         if type(self.open) is CallBlock:
             return UpstreamError(
-                f"The arguments of the call to {self.open.name} are cut off or are not JSON.", fault="model"
+                f"The arguments of the call to {self.open.name} are cut off or cannot be read.", fault="model"
             )
         if self._queue:
             message = "The upstream sent a call with no name."

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from ..errors import BridgeError, UpstreamError
 from ..support.codec import Json, mend
 from .blocks import Block, CallBlock, Citation, Kind
-from .ending import Usage
+from .ending import Usage, reason_for
 from .machine import Machine
 from .moves import Moves
 
@@ -26,6 +26,7 @@ class Transcript:
         self.deferred_reason: str | None = None
         self.is_started = False
         self.has_output = False
+        self.may_be_empty = False  # the model chose to say nothing, or said what we cannot carry
         self.is_over = False  # the provider has ended the turn, though a hold may still keep that from the machine
         self._unnamed: dict[CallBlock, None] = {}
 
@@ -108,9 +109,9 @@ class Transcript:
         """No more text or calls will come."""
         self.next.end_answer()
 
-    def set_usage(self, usage: Usage) -> None:
+    def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
         self.usage = usage
-        self.machine.set_usage(usage)
+        self.machine.set_usage(usage, context_tokens)
 
     def defer_finish(self, reason: str) -> None:
         """Take no more output, and keep the reason while usage may still follow."""
@@ -120,6 +121,9 @@ class Transcript:
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None = None) -> None:
         self.machine.check("complete")
+        if not self.has_output and self._owes_output(provider_reason):
+            # An agent would take it for the end of its task. After a failure, it asks again.
+            raise UpstreamError("The model gave an empty reply to a prompt.", code="empty_reply", fault="model")
         self._leave_latest()
         for call in [call for call in self._unnamed if call.name]:
             self._take_name(call)
@@ -138,6 +142,11 @@ class Transcript:
         self.is_over = True
         self.next.fail(error)
 
+    def _owes_output(self, provider_reason: str | None) -> bool:
+        context = self.context
+        is_excused = self.may_be_empty or context.forwards or provider_reason == "stop_sequence"
+        return context.expects_output and not is_excused and reason_for(provider_reason, context) == "stop"
+
     def _begin(self, block: Block) -> Block:
         self.check_output()
         self._leave_latest()
@@ -151,7 +160,7 @@ class Transcript:
             self.extend(block, "\ufffd")
 
     def _take_name(self, call: CallBlock) -> None:
-        call.is_named = True
+        call.is_named, call.given_name = True, call.name
         del self._unnamed[call]
         self.next.call(call)
 

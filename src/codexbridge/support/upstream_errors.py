@@ -20,6 +20,7 @@ _OVERFLOW = (
     r"|prompt exceeds max length|reduce the length of the messages|too large for model with"
     r"|(longer|greater) than the .{0,20}(context|model) length|input.{0,60}exceeds? the maximum allowed (input )?length"
     r"|context length of only|max_new_tokens. must be|prompt token count.{0,40}exceeds|prompt 超长"
+    r"|input tokens exceeded"
 )
 _QUOTA = r"(?i)insufficient.(quota|balance)|usage_limit_reached|credit balance is too low|billing_error"
 _THROTTLING = (

@@ -4,9 +4,10 @@ Providers omit indexes, share them and move them; they omit, repeat and change i
 it is whole. A mistake here runs a command twice, or with half its arguments.
 """
 
+from ...stream.arguments import spelled
 from ...stream.blocks import BraceScanner, CallBlock
 from ...stream.transcript import Transcript
-from ...support.codec import Json, dumps_text, loads_object
+from ...support.codec import Json, loads_object
 from . import wire
 from .state import CarriedState
 
@@ -35,11 +36,11 @@ class CallSorter:
             name, arguments = piece.custom.name, piece.custom.input
         verbatim = type(arguments) is str
         if not verbatim:
-            arguments = "" if arguments is None else dumps_text(arguments)
+            arguments = "" if arguments is None else spelled(arguments)
         if not (name or arguments or piece.id or piece.extra_content):
             return None
         number = None if whole else self._continued(piece, name, arguments, first_in_chunk)
-        if number is not None and arguments[:1] == "{" and self._is_whole(number):
+        if number is not None and arguments[:1] == "{" and self._is_whole(number, is_named_again=bool(name)):
             if self._is_repeat(number, piece, name, arguments):
                 return None
             number = None if name or piece.id not in (None, "", transcript.calls[number].given_id) else number
@@ -98,23 +99,26 @@ class CallSorter:
         schemas = self._transcript.context.schemas
         return bool(schemas.get(self._transcript.calls[number].name, {}).get("required"))
 
-    def _is_whole(self, number: int) -> bool:
+    def _is_whole(self, number: int, *, is_named_again: bool) -> bool:
+        """A stray quote can make braces seem closed, so arguments that do not parse need a second sign."""
         said = self._transcript.calls[number].said
         scanner = self._scanners.setdefault(number, BraceScanner())
         if not scanner.has_closed(said) or said[scanner.end : scanner.end + _MOST_PADDING].strip():
             return False
         if number not in self._whole:
             self._whole[number] = loads_object(said, self._transcript.context.limits.depth)
-        return self._whole[number] is not None
+        return is_named_again or self._whole[number] is not None
 
     def _is_repeat(self, number: int, piece: wire.ToolCall, name: str | None, arguments: str) -> bool:
         """Whether arguments that follow whole ones only say the call again."""
         if name and not piece.id and number in self._in_one_piece:  # so do two like calls, where there are no ids
             return False
+        if self._whole[number] is None:
+            return arguments.encode() == self._transcript.calls[number].said
         return loads_object(arguments) in (self._whole[number], {})
 
 
 def _names_another(call: CallBlock, id: str | None, name: str | None) -> bool:
     if id and call.given_id and id != call.given_id:
         return True
-    return bool(name) and call.is_named and name != call.name
+    return bool(name) and call.is_named and name != call.given_name

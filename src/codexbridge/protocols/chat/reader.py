@@ -6,19 +6,21 @@ import msgspec
 
 from ...errors import UpstreamError
 from ...request.envelope import REASONING_FIELD
+from ...stream.arguments import exact_number
 from ...stream.blocks import Citation
 from ...stream.ending import reason_for
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
 from ...support.codec import Json, dumps_text, loads_as, loads_object
 from ...support.upstream_errors import read_error, read_error_body
+from ...support.wrappers import unwrapped
 from . import reply_wire, wire
 from .calls import CallSorter
 from .state import CarriedState
 from .usage import read_usage
 
 # Not strict, so that a count sent as 12.0 or an index as "0" is read for what it means.
-_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False)
+_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False, float_hook=exact_number)
 _NO_GROQ = reply_wire.Groq()
 
 
@@ -52,6 +54,8 @@ class ChatReader(Reader):
 
     def read_whole(self, body: bytes) -> None:
         chunk = loads_as(body, _CHUNK)
+        if not chunk.choices and (inner := unwrapped(body, "choices")):
+            chunk = loads_as(body := inner, _CHUNK)
         if not chunk.choices:
             raise read_error_body(body)
         self._read_chunk(chunk, body, True)
@@ -223,7 +227,7 @@ class ChatReader(Reader):
         return None
 
     def _report(self, what: str) -> None:
-        self._has_unread_output = self.context.forwards
+        self._has_unread_output, self.transcript.may_be_empty = self.context.forwards, True
         self.context.log.dropped("output.unsupported", f"output[{what}]", "it has no counterpart")
 
     def _note_sources(self, sources: list[reply_wire.Source]) -> None:

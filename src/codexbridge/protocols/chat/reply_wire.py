@@ -17,6 +17,10 @@ class Usage(TokenDetails):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
+    input_tokens: int | None = None  # these four from servers that were built on another protocol
+    output_tokens: int | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
     prompt_tokens_details: TokenDetails | None = None
     prompt_token_details: TokenDetails | None = None
     completion_tokens_details: TokenDetails | None = None

@@ -19,6 +19,7 @@ class ChatWriter(Writer):
         super().__init__(context)
         self._head: Json = {}
         self._calls = 0
+        self._names: dict[Block, str] = {}  # of the calls, as they were announced
         self._content: list[str] = []  # the text of each closed block, and what parts them
         self._length = 0
         self._annotations: list[Json] = []
@@ -43,7 +44,8 @@ class ChatWriter(Writer):
 
     def open(self, block: Block) -> None:
         if type(block) is CallBlock:
-            self._send({"tool_calls": [{"index": self._calls, **_call(block, "")}]})
+            self._names[block] = block.tool.name if block.tool else block.name
+            self._send({"tool_calls": [{"index": self._calls, **self._call(block, "")}]})
             self._calls += 1
         elif block.kind == "text":
             if block.message_phase and self._content:  # separate messages would otherwise run together
@@ -90,6 +92,8 @@ class ChatWriter(Writer):
             self.events.append({**self._head, "choices": [], "usage": write_usage(ending.usage)})
 
     def body(self, ending: Ending) -> Json:
+        if ending.error is not None:
+            return error_body(ending.error)
         message: Json = {
             "role": "assistant",
             "content": "".join(self._content) or None,
@@ -100,7 +104,7 @@ class ChatWriter(Writer):
             if text := "".join([block.text for block in ending.blocks if block.kind == kind]):
                 message[_FIELDS[kind]] = text
         if calls := [block for block in ending.blocks if type(block) is CallBlock]:
-            message["tool_calls"] = [_call(call, (call.input or call).content.decode()) for call in calls]
+            message["tool_calls"] = [self._call(call, (call.input or call).content.decode()) for call in calls]
         choice = {"index": 0, "message": message | self._closing_fields(), "logprobs": None}
         usage = {"usage": write_usage(ending.usage)} if ending.usage else {}
         return {
@@ -135,9 +139,7 @@ class ChatWriter(Writer):
         )
         return "stop"
 
-
-def _call(call: CallBlock, text: str) -> Json:
-    name = call.tool.name if call.tool else call.name
-    if call.input is not None:
-        return {"id": call.id, "type": "custom", "custom": {"name": name, "input": text}}
-    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": text}}
+    def _call(self, call: CallBlock, text: str) -> Json:
+        if call.input is not None:
+            return {"id": call.id, "type": "custom", "custom": {"name": self._names[call], "input": text}}
+        return {"id": call.id, "type": "function", "function": {"name": self._names[call], "arguments": text}}

@@ -34,6 +34,8 @@ class ImagesWriter(Writer):
             self._send("completed", image, usage=_usage(ending.usage or Usage()))
 
     def body(self, ending: Ending) -> Json:
+        if ending.error is not None:
+            return error_body(ending.error)
         first = self._images[0]
         settings = {name: first[name] for name in _SETTINGS if first.get(name, "auto") != "auto"}
         data = [

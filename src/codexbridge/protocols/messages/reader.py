@@ -3,16 +3,18 @@
 import msgspec
 from msgspec import Struct
 
+from ...stream.arguments import exact_number, spelled
 from ...stream.blocks import Block, Citation
 from ...stream.ending import Usage
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
-from ...support.codec import Json, check_depth, dumps_text, loads_as, loads_object
+from ...support.codec import Json, check_depth, loads_as, loads_object
 from ...support.upstream_errors import read_error_body
+from ...support.wrappers import unwrapped
 from . import reply_wire, wire
 
-_EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False)
-_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False)
+_EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False, float_hook=exact_number)
+_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False, float_hook=exact_number)
 _CUT_SHORT = ("max_tokens", "refusal", "model_context_window_exceeded")
 
 
@@ -45,6 +47,7 @@ class MessagesReader(Reader):
         self._queries: dict[str | None, str] = {}
         self._server_blocks: list[Json] = []
         self._counts: Json = {}
+        self._first_input: int | None = None  # a stream's input count before any search
         self._stop_reason: str | None = None
         self._stop_sequence: str | None = None
 
@@ -74,6 +77,8 @@ class MessagesReader(Reader):
 
     def read_whole(self, body: bytes) -> None:
         reply = loads_as(body, _REPLY)
+        if reply.content is None and (inner := unwrapped(body, "content")):
+            reply = loads_as(inner, _REPLY)
         if reply.content is None:
             raise read_error_body(body)
         self._read_message(reply)
@@ -105,9 +110,19 @@ class MessagesReader(Reader):
         self._counts = counts = self._counts | msgspec.to_builtins(usage)
         cached, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
         thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
-        used = counts.get("input_tokens", 0) + cached + written
+        used = counts.get("input_tokens", 0) + cached + written or counts.get("prompt_tokens", 0)
+        made = counts.get("output_tokens") or counts.get("completion_tokens", 0)
         self.transcript.start()
-        self.transcript.set_usage(Usage(used, counts.get("output_tokens", 0), cached, written, thinking))
+        self.transcript.set_usage(Usage(used, made, cached, written, thinking), self._context_tokens(used))
+
+    def _context_tokens(self, used: int) -> int | None:
+        """The conversation's size, where the model read it again after each search and `used` is the sum."""
+        searches = (self._counts.get("server_tool_use") or {}).get("web_search_requests")
+        searches = max(searches if type(searches) is int else 0, len(self._queries))
+        if not searches:
+            self._first_input = used
+            return None
+        return min(used, self._first_input or used // (searches + 1))
 
     def _start(self, index: int | None, raw: Json) -> _Entry:
         transcript, block = self.transcript, msgspec.convert(raw, wire.Block)
@@ -117,6 +132,7 @@ class MessagesReader(Reader):
         if self._server_blocks and block.type in ("text", "thinking", "redacted_thinking", "tool_use"):
             self._seal_server_blocks()
         if block.type == "text":
+            transcript.may_be_empty = True
             if (latest := transcript.latest) is not None and latest.kind == "text":
                 entry.text_before, entry.bytes_before = latest, len(latest.said)
             if isinstance(block.citations, list):
@@ -160,7 +176,7 @@ class MessagesReader(Reader):
         elif block.type == "tool_use":
             call = transcript.calls[entry.key]
             if block.input and not call.said:
-                transcript.call(entry.key, None, None, dumps_text(block.input))
+                transcript.call(entry.key, None, None, spelled(block.input))
             transcript.end_block(call)
         elif block.type == "thinking":
             latest = transcript.latest

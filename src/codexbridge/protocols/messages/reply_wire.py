@@ -15,6 +15,9 @@ class Usage(Record, omit_defaults=True):
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     output_tokens_details: OutputDetails | None = None
+    server_tool_use: Json | None = None
+    prompt_tokens: int | None = None  # these two from servers that were built on Chat
+    completion_tokens: int | None = None
 
 
 class Reply(Record):

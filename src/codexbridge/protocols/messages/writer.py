@@ -29,6 +29,8 @@ _ERROR_TYPES = {
 }
 # Anthropic's schema requires these keys, even where they say nothing.
 _UNKNOWN_USAGE = {"cache_creation": None, "inference_geo": None, "service_tier": None}
+_BYTES_PER_TOKEN = 4
+_STRETCH = 2048
 _DIRECT = {"type": "direct"}
 _OVERFLOW = "prompt is too long"  # the words on which Claude Code compacts
 _LIMIT_TOO_HIGH = "input length and `max_tokens` exceed context limit"  # on these it only lowers its limit
@@ -49,7 +51,9 @@ class MessagesWriter(Writer):
         self._citations: list[Json] = []
 
     def start(self) -> None:
-        self.events.append({"type": "message_start", "message": self._message([], None, None, Usage())})
+        # Clients show this count while the reply streams. The provider's own comes only at the end, and replaces it.
+        estimate = Usage(_estimated_tokens(self.context.request_body))
+        self.events.append({"type": "message_start", "message": self._message([], None, None, estimate)})
 
     def keepalive(self) -> None:
         self.events.append({"type": "ping"})
@@ -105,6 +109,8 @@ class MessagesWriter(Writer):
         ]
 
     def body(self, ending: Ending) -> Json:
+        if ending.error is not None:
+            return error_body(ending.error)
         return self._message(self._content, _stop_reason(ending), ending.stop_sequence, ending.usage or Usage())
 
     def _message(self, content: list[Json], stop_reason: str | None, stop_sequence: str | None, usage: Usage) -> Json:
@@ -147,6 +153,13 @@ class MessagesWriter(Writer):
         result = {"type": "web_search_tool_result", "tool_use_id": use["id"], "content": found, "caller": _DIRECT}
         self._start(result)
         self._stop(result)
+
+
+def _estimated_tokens(request: bytes) -> int:
+    """By size alone, to be quick. A long stretch of ASCII with no space or quote is an image or a signature."""
+    stretches = (request[at : at + _STRETCH] for at in range(0, len(request), _STRETCH))
+    size = sum(len(each) for each in stretches if b" " in each or b'"' in each or not each.isascii())
+    return size // _BYTES_PER_TOKEN
 
 
 def _tool_use(call: CallBlock, arguments: Json) -> Json:

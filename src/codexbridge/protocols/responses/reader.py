@@ -12,6 +12,7 @@ from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
 from ...support.codec import Json, check_depth, loads_as, loads_object
 from ...support.upstream_errors import read_error, read_error_body
+from ...support.wrappers import unwrapped
 from . import reply_wire, wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
 
@@ -92,6 +93,8 @@ class ResponsesReader(Reader):
 
     def read_whole(self, body: bytes) -> None:
         response = loads_as(body, _RESPONSE)
+        if response.output is None and (inner := unwrapped(body, "output")):
+            response = loads_as(inner, _RESPONSE)
         if self.context.forwards and self.context.settings.get("background"):  # its turn has yet to be made
             response = reply_wire.Response(response.model, output=[])
         if response.output is None:
@@ -207,11 +210,14 @@ class ResponsesReader(Reader):
     def _name(self, item: wire.Item) -> str | None:
         kind = CALL_KINDS.get(item.type or "", "function")
         name = item.name or (None if kind == "function" else kind)
-        return f"{item.namespace}__{name}" if name and item.namespace not in (None, "", "functions") else name
+        if not name or item.namespace in (None, "", "functions"):
+            return name
+        tools = self.context.tools
+        return tools.provider_name(name, kind, item.namespace) if tools else f"{item.namespace}__{name}"
 
     def _complete_call(self, entry: _Entry, call_id: str | None, name: str | None, arguments: str) -> None:
         call = self.transcript.calls.get(entry.key)
-        sent = call.said.decode() if call else ""
+        sent = call.said.decode() if call and arguments else ""
         unsent = arguments[len(sent) :] if arguments.startswith(sent) else None
         if unsent is None and arguments and loads_object(arguments) != loads_object(sent):
             raise UpstreamError("The upstream's final arguments for a call contradict those that it streamed.")
@@ -219,6 +225,7 @@ class ResponsesReader(Reader):
 
     def _read_message(self, entry: _Entry, item: wire.Item) -> None:
         parts = [wire.Part(text=item.content)] if isinstance(item.content, str) else item.content or []
+        self.transcript.may_be_empty = True
         self._write_unsent(entry, "text", "".join([part.text or "" for part in parts]))
         offset = 0
         for part in () if entry.cited else parts:
@@ -275,8 +282,8 @@ class ResponsesReader(Reader):
         if given:
             cache, made = given.input_tokens_details or _NO_DETAILS, given.output_tokens_details or _NO_DETAILS
             counts = (
-                given.input_tokens,
-                given.output_tokens,
+                given.input_tokens or given.prompt_tokens,
+                given.output_tokens or given.completion_tokens,
                 cache.cached_tokens,
                 cache.cache_write_tokens,
                 made.reasoning_tokens,

@@ -18,6 +18,8 @@ class Usage(Record):
     output_tokens: int | None = None
     input_tokens_details: TokenDetails | None = None
     output_tokens_details: TokenDetails | None = None
+    prompt_tokens: int | None = None  # these two from servers that were built on Chat
+    completion_tokens: int | None = None
 
 
 class Image(Record, omit_defaults=True):

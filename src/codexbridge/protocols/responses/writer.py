@@ -1,10 +1,12 @@
 """Writes a reply for a Responses client."""
 
+from msgspec.structs import replace
+
 from ...request.context import Context
 from ...request.envelope import seal
 from ...request.identity import ToolIdentity
 from ...stream.blocks import Block, CallBlock, Citation
-from ...stream.ending import Ending
+from ...stream.ending import Ending, Usage
 from ...stream.writer import Writer
 from ...support.codec import Json
 from ..openai import DONE
@@ -116,6 +118,8 @@ class ResponsesWriter(Writer):
         output = self.output
         if self._item is not None:
             output = [*output, self._filled(ending.blocks[-1], _text_of(ending.blocks[-1]), "incomplete")]
+        if self.context.from_codex and ending.usage and ending.context_tokens:
+            ending = replace(ending, usage=_within(ending.usage, ending.context_tokens))
         return last_snapshot(self._response, ending, output, self.context.clock())
 
     def trailer(self, ending: Ending) -> bytes:
@@ -163,6 +167,8 @@ class ResponsesWriter(Writer):
             summary = [self._part(text)] if text else []
             return {**item, "summary": summary, "encrypted_content": seal(self.context.profile.issuer, block.data)}
         if type(block) is CallBlock:
+            if block.is_mistake and block.input is not None and block.tool is not None:
+                item = {**item, "name": block.tool.name}
             return {**item, "status": status, _FORMS[self._form][1]: text}
         item = {**item, "status": status, "content": [self._part(text)]}
         return item | {"phase": block.message_phase} if block.message_phase else item
@@ -171,7 +177,7 @@ class ResponsesWriter(Writer):
         """Write an item whose fields are known only at its end."""
         data = block.data or {}
         if type(block) is CallBlock and block.tool is not None:
-            if fields := structured_item(block, block.tool.kind):
+            if not block.is_mistake and (fields := structured_item(block, block.tool.kind)):
                 item = self._announce(
                     _PREFIXES[fields["type"]], {**fields, "call_id": block.id, "status": "in_progress"}
                 )
@@ -190,6 +196,13 @@ class ResponsesWriter(Writer):
             self._finish({**item, "status": "completed"})
         else:
             self._finish(self._announce("item", data))
+
+
+def _within(usage: Usage, context_tokens: int) -> Usage:
+    """Codex takes the input count for the conversation's size, and would compact at once on a sum of many rounds."""
+    cached = min(usage.cached_tokens, context_tokens)
+    written = min(usage.cache_write_tokens, context_tokens - cached)
+    return replace(usage, input_tokens=context_tokens, cached_tokens=cached, cache_write_tokens=written)
 
 
 def _text_of(block: Block) -> str:

@@ -1,0 +1,81 @@
+"""Which JSON types a tool's schema allows at each place in its arguments."""
+
+from typing import Any
+
+from ..support.codec import Json
+
+_MOST_SCHEMAS = 64  # that are looked at for one place, since references can loop or multiply
+
+
+class Shape:
+    """One place in a schema. It may allow more than the schema does, and never less."""
+
+    __slots__ = ("_alternatives", "_below", "_root", "kinds")
+
+    def __init__(self, schemas: list[Any], root: Json) -> None:
+        self._root = root
+        self._alternatives = _alternatives(schemas, root)
+        self._below: dict[str | None, Shape] = {}
+        kinds = [_kinds(schema) for schema in self._alternatives]
+        self.kinds: frozenset[str] = frozenset().union(*kinds) if all(kinds) else frozenset()
+        """The names of the types that are allowed. It is empty if all are."""
+
+    @classmethod
+    def of(cls, schema: Json) -> "Shape":
+        return cls([schema], schema)
+
+    def member(self, key: str | None) -> "Shape":
+        """The place under this key of an object or, for None, in a list."""
+        if not self._alternatives:
+            return self
+        if key not in self._below:
+            container = "array" if key is None else "object"
+            fitting = [schema for schema in self._alternatives if container in (_kinds(schema) or [container])]
+            self._below[key] = Shape([_schema_below(schema, key) for schema in fitting], self._root)
+        return self._below[key]
+
+
+def _alternatives(schemas: list[Any], root: Json) -> list[Json]:
+    """The schemas of which a value must fit one, with references followed. It is empty if anything may fit."""
+    found: list[Json] = []
+    waiting = schemas[: _MOST_SCHEMAS + 1]
+    for _ in range(_MOST_SCHEMAS):
+        if not waiting:
+            return found
+        schema = waiting.pop()
+        if not isinstance(schema, dict):
+            return []
+        choices = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+        if "type" not in schema and "$ref" in schema:
+            waiting.append(_referred(str(schema["$ref"]), root))
+        elif "type" not in schema and "properties" not in schema and isinstance(choices, list):
+            waiting += choices[: _MOST_SCHEMAS + 1]
+        else:
+            found.append(schema)
+    return []
+
+
+def _referred(reference: str, root: Json) -> Any:
+    start, *steps = reference.split("/", _MOST_SCHEMAS)
+    schema: Any = root if start == "#" else None
+    for step in steps:
+        schema = schema.get(step) if isinstance(schema, dict) else None
+    return schema
+
+
+def _kinds(schema: Json) -> list[str]:
+    given = schema.get("type")
+    names = given if isinstance(given, list) and len(given) <= _MOST_SCHEMAS else [given]
+    return [name.lower() for name in names if isinstance(name, str)]  # Gemini spells them in capitals
+
+
+def _schema_below(schema: Json, key: str | None) -> Any:
+    if key is None:
+        return None if "prefixItems" in schema else schema.get("items")
+    properties = schema.get("properties")
+    if isinstance(properties, dict) and key in properties:
+        return properties[key]
+    return None if "patternProperties" in schema else schema.get("additionalProperties")
+
+
+ANYTHING = Shape([], {})
