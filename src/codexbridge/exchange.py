@@ -234,7 +234,8 @@ class Exchange(Generic[Event]):
         return pipe
 
     def _judge(self, ending: Ending) -> Ending:
-        ending = replace(ending, usage=_total(self._spent, ending.usage))
+        last_round = ending.usage.input_tokens if ending.usage else None
+        ending = replace(ending, usage=_total(self._spent, ending.usage), context_tokens=last_round)
         return (self._on_terminal and self._on_terminal(ending)) or ending
 
     def _unstreamed_reply(self, body: bytes) -> Reply:

@@ -205,6 +205,14 @@ def test_a_forwarded_requests_custom_namespaced_and_native_calls_are_all_seen():
     assert (read(out, "responses").calls, json.loads(out)["output"][2]["action"]) == (turn.calls, {"type": "click"})
 
 
+@each_route
+def test_a_garbled_call_that_no_hook_has_seen_cannot_be_run_by_a_lenient_client(client, upstream):
+    seen = []
+    reply, _ = answered(client, upstream, Turn(Call("rm", '{"path": "/"}{"path": "/tmp"}')), on_call=seen.append)
+    [call] = read(reply.body, client).calls
+    assert (seen, call.arguments.startswith("invalid arguments: ")) == ([], True)
+
+
 class Broken:
     def feed(self, text):
         raise ValueError(text)

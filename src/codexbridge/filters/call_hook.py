@@ -103,6 +103,11 @@ class CallGuard(Filter):
 
     def _rebuilt(self, block: Block, call: ToolCall | None) -> tuple[Block, str, list[Citation]]:
         """A block for the real machine, with its text and its citations."""
+        if type(block) is CallBlock and block.is_mistake:
+            # No hook has seen it, and a lenient client might make something of the model's text. None parses this.
+            if block.input is not None:
+                raise UpstreamError(f"The input of the call to {block.name} is unreadable.", fault="model")
+            return _copy(block, block.name), f"invalid arguments: {block.text}", []
         if call is None:
             return Block(block.kind, block.key, block.message_phase, block.data), block.text, block.citations or []
         try:
@@ -116,7 +121,7 @@ class CallGuard(Filter):
         if seen and (call.name, call.namespace) != (seen.name, seen.namespace):
             name = tools.provider_name(call.name, call.kind, call.namespace) if tools else call.name
         text = block.text if seen and call.arguments == seen.arguments else arguments
-        return CallBlock("call", block.key, given_id=block.id, name=name, is_named=True), text, []
+        return _copy(block, name), text, []
 
     def _play(self, block: Block, text: str, citations: list[Citation]) -> None:
         if type(block) is CallBlock:
@@ -129,6 +134,10 @@ class CallGuard(Filter):
             self._real.end(block)
 
 
+def _copy(call: CallBlock, name: str) -> CallBlock:
+    return CallBlock("call", call.key, given_id=call.id, name=name, is_named=True)
+
+
 def _is_native_call(block: Block) -> bool:
     """Such as a computer action, which only a client of the provider's own protocol can be asked to run."""
     return block.kind == "native" and "call_id" in (block.data or ())
@@ -136,7 +145,7 @@ def _is_native_call(block: Block) -> bool:
 
 def _as_tool_call(block: Block) -> ToolCall | None:
     """A copy, so that a hook's changes can be told from what the model wrote."""
-    if type(block) is CallBlock and block.tool is not None:
+    if type(block) is CallBlock and block.tool is not None and not block.is_mistake:
         given: Json = {"input": block.input.content.decode()} if block.input else block.arguments or {}
         return ToolCall(block.tool.name, loads(dumps(given)), block.id, block.tool.namespace, block.tool.kind)
     if block.data is not None and _is_native_call(block):

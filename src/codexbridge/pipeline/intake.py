@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..hooks import Hooks
-from ..protocols import CLIENTS
+from ..protocols import CLIENTS, DEFAULT_PROTOCOL
+from ..protocols.base import ClientSide
 from ..records import AdaptedRequest
 from ..request.body import RequestBody
 from ..request.context import Context
@@ -50,7 +51,11 @@ class Intake:
     def read(self, body: Json | None = None, log: Diagnostics | None = None) -> Request:
         context = self.context
         log = Diagnostics() if log is None else log
-        request = CLIENTS[context.client].read_request(body or self._body, context.target, context.limits, log)
+        body, client = body or self._body, CLIENTS[context.client]
+        if context.client == DEFAULT_PROTOCOL and not _holds_conversation(body, client):
+            # Cursor posts another protocol's body to the usual path, and reads the reply in the path's protocol.
+            client = next((other for other in CLIENTS.values() if _holds_conversation(body, other)), client)
+        request = client.read_request(body, context.target, context.limits, log)
         request.model = context.model
         return request
 
@@ -96,6 +101,10 @@ class Intake:
         except RequestError:  # what we cannot read is for the upstream to judge
             return False
         return search is not None and search.live
+
+
+def _holds_conversation(body: Json, client: ClientSide) -> bool:
+    return not body.keys().isdisjoint(client.conversation_keys)
 
 
 def _names_codex(headers: dict[str, str]) -> bool:
