@@ -36,6 +36,8 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.FAILED: {},
 }
 _INVALID_ARGUMENTS = "invalid_arguments"
+# Claude Code runs a tool with any JSON value, but not with text that goes on after one.
+_NOT_AN_OBJECT = " (arguments must be a JSON object)"
 _MOST_TOKENS = 1 << 53  # clients read a count as a float
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
@@ -245,12 +247,14 @@ class Machine(Moves):
             if not final or is_cut(call.content):
                 call.braces = call.braces or BraceScanner()
                 return False
-            value = call.text
+            self._mark_as_mistake(call, call.text)
+            return True
         if type(value) is dict:
             call.arguments = value
         elif final and value is None:
             call.arguments = {}
         elif final:
+            self._write_open(call, _NOT_AN_OBJECT)
             self._mark_as_mistake(call, value)
         return call.arguments is not None
 
