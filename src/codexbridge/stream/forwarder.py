@@ -110,7 +110,8 @@ class Forwarder:
 
     def events_in(self, frames: bytes) -> list[Json]:
         framing = self._context.framing
-        data = [framing.decode(frame)[0] for frame in framing.splitter(len(frames)).split(frames)]
+        splitter = framing.splitter(len(frames))
+        data = [framing.decode(frame)[0] for frame in [*splitter.split(frames), splitter.rest()] if frame]
         return [event for each in data if (event := loads_object(each.decode(errors="replace")))]
 
     def _frames_for(self, ending: Ending) -> list[bytes]:
