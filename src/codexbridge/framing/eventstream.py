@@ -20,14 +20,6 @@ _SMALLEST_FRAME = _PRELUDE.size + _CHECKSUM.size
 _LONGEST_USUAL_HEADERS = 256
 _STRING = 7
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 6: None, _STRING: None, 8: 8, 9: 16}  # None: the value says
-_STATUSES = {
-    "validationexception": 400,
-    "accessdeniedexception": 403,
-    "throttlingexception": 429,
-    "internalserverexception": 500,
-    "serviceunavailableexception": 503,
-    "modeltimeoutexception": 504,
-}
 
 
 class _Chunk(msgspec.Struct):
@@ -118,9 +110,4 @@ _usual_headers = lru_cache(64)(_headers)  # a stream repeats a handful
 def _failure(headers: dict[bytes, bytes], payload: bytes) -> UpstreamError:
     kind = (headers.get(b":exception-type") or headers.get(b":error-code", b"error")).decode(errors="replace")
     fields = loads_object(payload) or {"message": headers.get(b":error-message", payload).decode(errors="replace")}
-    return failure_named(kind, fields.get("message") or fields.get("originalMessage") or fields.get("Message"))
-
-
-def failure_named(kind: str, message: object) -> UpstreamError:
-    """The error for one of Bedrock's exceptions. In a stream it has a name and no status."""
-    return read_error({"message": message or kind}, _STATUSES.get(kind.lower(), 502))
+    return read_error({**fields, "type": kind})

@@ -1,5 +1,33 @@
 """Bedrock Converse, as an upstream only."""
 
-from ..base import Protocol
+from ...request.rules import Rules
+from ..anthropic import SCHEMAS
+from ..base import Protocol, UpstreamSide
+from .media import IMAGE_TYPES, reads_file
+from .reader import ConverseReader
+from .request_writer import write_request
 
-PROTOCOL = Protocol("converse")
+PROTOCOL = Protocol(
+    "converse",
+    # Bedrock enforces the same part of JSON Schema as Anthropic, for every model that it enforces any for.
+    Rules(schemas=SCHEMAS, image_types=IMAGE_TYPES, fetches_images=False, reads_file=reads_file),
+    upstream=UpstreamSide(
+        path="/model/{model}/converse",
+        stream_path="/model/{model}/converse-stream",
+        plain={
+            "framing": "aws-eventstream",
+            "fields": {
+                "max_tokens": "inferenceConfig.maxTokens",
+                "temperature": "inferenceConfig.temperature",
+                "top_p": "inferenceConfig.topP",
+                "stop": "inferenceConfig.stopSequences",
+            },
+            "formats": ("json_schema",),
+            "call_id_pattern": r"[A-Za-z0-9_-]{1,64}",  # Converse takes dots and colons too, but Claude does not
+            "cache_control": True,
+            "opens_with_user": True,
+        },
+        write_request=write_request,
+        reader=ConverseReader,
+    ),
+)

@@ -3,7 +3,8 @@
 from ...request.context import Context
 from ...support.codec import Json
 
-_FIRST_VERSION = "2023-06-01"  # each cloud has a name of its own for this one
+_FIRST_VERSION = "2023-06-01"
+_NAMES_FOR_FIRST_VERSION = {"bedrock": "bedrock-2023-05-31", "vertex": "vertex-2023-10-16"}
 
 
 def finish_request(body: Json, context: Context) -> bool:
@@ -12,7 +13,7 @@ def finish_request(body: Json, context: Context) -> bool:
         return False
     body.pop("model", None)
     version = headers.get("anthropic-version", _FIRST_VERSION)
-    body["anthropic_version"] = version if version != _FIRST_VERSION else profile.extra_body.get("anthropic_version")
+    body["anthropic_version"] = _NAMES_FOR_FIRST_VERSION[profile.claude_host] if version == _FIRST_VERSION else version
     betas = _known_betas(headers.pop("anthropic-beta", ""), context)
     if profile.claude_host == "bedrock":
         body.pop("stream", None)

@@ -1,0 +1,43 @@
+"""Images and documents. Converse takes their bytes, and never a web address."""
+
+import re
+from base64 import b64encode
+from collections import Counter
+from urllib.parse import unquote_to_bytes
+
+from ...request.media import media_type
+from ...request.model import File, Image
+from ...support.codec import Json
+
+IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+# Converse has formats for text files too, but every model reads those as text.
+_DOCUMENT_FORMATS = {
+    "application/pdf": "pdf",
+    "application/msword": "doc",
+    "application/vnd.ms-excel": "xls",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+}
+_LONGEST_NAME = 180  # of 200, which leaves room for a number
+
+
+def reads_file(file: File) -> bool:
+    return media_type(file.url or "") in _DOCUMENT_FORMATS
+
+
+def image_block(image: Image) -> Json:
+    return {"image": {"format": (media_type(image.url) or "").removeprefix("image/"), "source": _source(image.url)}}
+
+
+def document_block(file: File, names: Counter[str]) -> Json:
+    """A name has few legal characters, and must not come twice in a request. `names` counts those so far."""
+    name = " ".join(re.findall(r"[A-Za-z0-9()-]+", (file.name or "")[:_LONGEST_NAME])) or "Document"
+    names[name] += 1
+    url = file.url or ""
+    unique = name if names[name] == 1 else f"{name} [{names[name]}]"
+    return {"document": {"format": _DOCUMENT_FORMATS[media_type(url) or ""], "name": unique, "source": _source(url)}}
+
+
+def _source(data_url: str) -> Json:
+    header, _, data = data_url.partition(",")
+    return {"bytes": data if header.lower().endswith(";base64") else b64encode(unquote_to_bytes(data)).decode()}

@@ -1,0 +1,169 @@
+"""Reads a Converse stream or whole reply."""
+
+from base64 import b64decode, b64encode
+
+import msgspec
+from msgspec import Struct
+
+from ...stream.blocks import Citation
+from ...stream.ending import Usage
+from ...stream.reader import Reader
+from ...stream.transcript import Transcript
+from ...support.codec import Json, dumps_text, loads_as, loads_object
+from ...support.upstream_errors import read_error_body
+from . import reply_wire
+from .reply_wire import Content
+
+_EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False)
+_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False)
+_CLEAN_STOPS = ("end_turn", "tool_use", "stop_sequence")
+
+
+class _Entry(Struct):
+    """A content block that has begun and not yet stopped."""
+
+    key: int
+    tool: reply_wire.ToolUse | None = None
+    server_input: list[str] | None = None  # only where Bedrock itself runs the tool
+    signature: list[str] = []
+    redacted: list[str] = []
+    citations: list[Json] = []
+    characters: int = 0  # of its text
+
+
+class ConverseReader(Reader):
+    """Only a tool's block has a start event, and the usage follows the stop reason."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__(transcript)
+        self._entries: dict[int | None, _Entry] = {}
+        self._begun = 0
+        self._characters = 0  # of the text that is being written, in which adjacent blocks are joined
+        self._stop_reason: str | None = None
+
+    def read(self, data: bytes, event: bytes) -> None:
+        given = loads_as(data, _EVENT)
+        self.transcript.start()
+        if content := given.delta or given.start:
+            self._add(self._entries.get(given.content_block_index) or self._begin(given.content_block_index), content)
+        elif event == b"contentBlockStop":
+            self._stop(given.content_block_index)
+        elif event == b"messageStop":
+            self._stop_reason = given.stop_reason or ""
+        elif event == b"metadata":
+            self._count(given.usage)
+            self.end()
+
+    def read_whole(self, body: bytes) -> None:
+        reply = loads_as(body, _REPLY)
+        if reply.output is None:
+            raise read_error_body(body)
+        self.transcript.start()
+        blocks = reply.output.message.content if reply.output.message else []
+        for block in blocks:
+            if (tool := block.tool_use) is not None:
+                # A reply that was cut short ends in a call whose input is whatever had parsed so far.
+                is_cut = block is blocks[-1] and reply.stop_reason not in _CLEAN_STOPS
+                tool.input = None if is_cut or tool.input is None else dumps_text(tool.input)
+            self._add(self._begin(None), block)
+            self._stop(None)
+        self._count(reply.usage)
+        self.transcript.finish(reply.stop_reason)
+
+    def end(self) -> None:
+        if self._stop_reason is not None:
+            for index in list(self._entries) if self._stop_reason in _CLEAN_STOPS else ():
+                self._stop(index)
+            self.transcript.finish(self._stop_reason)
+
+    def _begin(self, index: int | None) -> _Entry:
+        self._begun += 1
+        self._entries[index] = entry = _Entry(self._begun)
+        return entry
+
+    def _add(self, entry: _Entry, content: Content) -> None:
+        if content.text:
+            self._add_text(entry, content.text)
+        elif content.tool_use is not None:
+            self._add_to_call(entry, content.tool_use)
+        elif (reasoning := content.reasoning_content) is not None:
+            self._add_reasoning(entry, reasoning.reasoning_text or reasoning)
+        elif content.citation is not None:
+            entry.citations.append(content.citation)
+        elif (cited := content.citations_content) is not None:
+            entry.citations += cited.citations
+            for piece in cited.content:
+                self._add(entry, piece)
+        elif content.image is not None:
+            self.context.log.dropped("output.unsupported", "output[image]", "the client cannot be sent an image")
+
+    def _add_text(self, entry: _Entry, text: str) -> None:
+        latest = self.transcript.latest
+        self._characters = len(text) + (self._characters if latest is not None and latest.kind == "text" else 0)
+        entry.characters += len(text)
+        self.transcript.write("text", text)
+
+    def _add_to_call(self, entry: _Entry, tool: reply_wire.ToolUse) -> None:
+        if entry.tool is None:
+            if not tool.name:
+                raise ValueError("arguments came for a block that is not open")
+            entry.tool, entry.server_input = tool, [] if tool.type == "server_tool_use" else None
+        if entry.server_input is None:
+            self.transcript.call(entry.key, tool.tool_use_id, tool.name, tool.input)
+        elif tool.input:
+            entry.server_input.append(tool.input)
+
+    def _add_reasoning(self, entry: _Entry, reasoning: reply_wire.Reasoning) -> None:
+        if reasoning.text:
+            self.transcript.write("reasoning", reasoning.text, entry.key)
+        if reasoning.signature:
+            entry.signature.append(reasoning.signature)
+        if reasoning.redacted_content:
+            entry.redacted.append(reasoning.redacted_content)
+
+    def _stop(self, index: int | None) -> None:
+        entry, transcript = self._entries.pop(index, None), self.transcript
+        if entry is None:
+            return
+        if entry.tool is not None and entry.server_input is not None:
+            self._report_server_tool(entry.tool.name, "".join(entry.server_input))
+        elif entry.tool is not None:
+            transcript.end_block(transcript.calls[entry.key])
+        elif entry.redacted:
+            self._seal(entry, {"redactedContent": _joined_base64(entry.redacted)})
+        elif entry.signature:
+            latest = transcript.latest
+            thought = latest.said.decode() if latest is not None and latest.key == entry.key else ""
+            self._seal(entry, {"reasoningText": {"text": thought, "signature": "".join(entry.signature)}})
+        for citation in entry.citations:
+            self._cite(citation, entry)
+
+    def _seal(self, entry: _Entry, content: Json) -> None:
+        self.transcript.seal({"reasoningContent": [content]}, entry.key)
+
+    def _report_server_tool(self, name: str | None, arguments: str) -> None:
+        if name == "nova_grounding":
+            query = (loads_object(arguments) or {}).get("query", "")
+            self.transcript.add("search", {"query": str(query), "sources": []})
+        else:
+            self.context.log.dropped("output.unsupported", "output[toolUse]", "Bedrock has run this tool itself")
+
+    def _cite(self, citation: Json, entry: _Entry) -> None:
+        page = (citation.get("location") or {}).get("web") or {}
+        if isinstance(url := page.get("url"), str):
+            title, end = citation.get("title") or page.get("domain") or url, self._characters
+            self.transcript.cite(Citation(url, str(title), max(0, end - entry.characters), end))
+        else:
+            self.context.log.dropped("output.citation", "output[citation]", "it cites no web page")
+
+    def _count(self, usage: reply_wire.Usage | None) -> None:
+        if usage is not None:
+            cached, written = usage.cache_read_input_tokens or 0, usage.cache_write_input_tokens or 0
+            self.transcript.set_usage(
+                Usage(usage.input_tokens + cached + written, usage.output_tokens, cached, written)
+            )
+
+
+def _joined_base64(pieces: list[str]) -> str:
+    """Each piece is padded by itself."""
+    return pieces[0] if len(pieces) == 1 else b64encode(b"".join(map(b64decode, pieces))).decode()

@@ -1,0 +1,183 @@
+"""Writes the request for Converse. The model's name, and whether to stream, go in the path."""
+
+from collections import Counter
+
+from ...diagnostics import Diagnostics
+from ...profile import Profile
+from ...request.model import Call, File, Image, Message, Part, Reasoning, Request, Text, Turn
+from ...request.options import write_options
+from ...request.schemas import without_root_union
+from ...support.codec import Json, dumps_text
+from ..anthropic import GENEROUS_MAX_TOKENS, fit_thinking
+from ..fields import objects_in, without_none
+from .cache import add_point, settle_points
+from .media import document_block, image_block
+
+_STAND_IN_TOOL = {
+    "name": "no_tools",
+    "description": "No tool can be called in this turn, and neither can this one. Answer in words.",
+    "inputSchema": {"json": {"type": "object", "properties": {}}},
+}
+
+
+def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
+    history = _HistoryWriter(request, profile, log)
+    body = history.write()
+    if request.tools and not (request.tool_choice and request.tool_choice.mode == "none"):  # Converse lacks that choice
+        body["toolConfig"] = _tool_config(request)
+    elif history.has_calls:
+        log.repaired("history.no_tools", "tools", "a stand-in was declared, since earlier calls need a list of tools")
+        body["toolConfig"] = {"tools": [{"toolSpec": dict(_STAND_IN_TOOL)}]}
+    if (wanted := request.format) is not None and wanted.schema is not None:
+        schema = without_none(schema=dumps_text(wanted.schema), name=wanted.name, description=wanted.description)
+        body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": schema}}}
+    # A Messages client says for itself what to cache: by marks, or by this option.
+    wants_cache = profile.cache_control and (
+        request.options.pop("cache_control", None) or request.protocol != "messages"
+    )
+    _fit_options(request, profile, log)
+    write_options(body, request, profile, log)
+    if "thinking" in (own_fields := body.get("additionalModelRequestFields", {})):
+        limit = body.setdefault("inferenceConfig", {}).setdefault("maxTokens", GENEROUS_MAX_TOKENS)
+        is_prefill = body["messages"][-1]["role"] == "assistant"
+        fit_thinking(own_fields, limit, request, log, loop_is_unsigned=history.loop_is_unsigned, is_prefill=is_prefill)
+    if profile.cache_control:
+        settle_points(body, may_add=bool(wants_cache), log=log)
+    return body
+
+
+def _tool_config(request: Request) -> Json:
+    tools: list[Json] = []
+    for tool in request.tools:
+        spec: Json = {"name": tool.name, "inputSchema": {"json": without_root_union(tool.parameters or {})}}
+        if tool.description:
+            spec["description"] = tool.description
+        if tool.strict:
+            spec["strict"] = True
+        tools.append({"toolSpec": spec})
+        if tool.cache:
+            add_point(tools, tool.cache)
+    choice = request.tool_choice
+    if choice is None or choice.mode == "auto":  # the default, which some models refuse to be told
+        return {"tools": tools}
+    return {"tools": tools, "toolChoice": {"tool": {"name": choice.tools[0].name}} if choice.tools else {"any": {}}}
+
+
+def _fit_options(request: Request, profile: Profile, log: Diagnostics) -> None:
+    options = request.options
+    if profile.max_output_tokens:  # Bedrock's own default can be far lower, and would cut patches
+        options.setdefault("max_tokens", profile.max_output_tokens)
+    if options.get("temperature", 0) > 1:
+        log.degraded(
+            "option.clamped", request.option_paths.get("temperature", "temperature"), "Converse's highest is 1"
+        )
+        options["temperature"] = 1
+    if "stop" in options:
+        given = options["stop"]
+        options["stop"] = list(filter(None, [given] if isinstance(given, str) else given))
+
+
+class _HistoryWriter:
+    def __init__(self, request: Request, profile: Profile, log: Diagnostics) -> None:
+        self._request = request
+        self._profile = profile
+        self._log = log
+        self._messages: list[Json] = []
+        self._document_names: Counter[str] = Counter()
+        self.has_calls = False
+        self.loop_is_unsigned = False
+
+    def write(self) -> Json:
+        fields: Json = {"messages": self._messages}
+        loop_start: list[Json] | None = None
+        for entry in self._request.history:
+            if type(entry) is Turn:
+                blocks = self._add_turn(entry)
+                loop_start = (loop_start or blocks) if entry.calls else None
+            elif type(entry) is Message:
+                parts = entry.parts
+                if entry is self._request.history[0] and entry.role == "system":
+                    fields["system"] = self._blocks([part for part in parts if type(part) is Text])
+                    parts = [part for part in parts if type(part) is not Text]
+                self._add_prompt(parts)
+        self.loop_is_unsigned = loop_start is not None and "reasoningContent" not in loop_start[0]
+        last = self._messages[-1]
+        if last["role"] == "assistant" and "text" in (block := last["content"][-1]):
+            block["text"] = block["text"].rstrip()  # a prefill cannot end in white space
+        return fields
+
+    def _add(self, role: str, blocks: list[Json]) -> None:
+        """The roles must alternate."""
+        if self._messages and self._messages[-1]["role"] == role:
+            self._messages[-1]["content"] += blocks
+        elif blocks:
+            self._messages.append({"role": role, "content": blocks})
+
+    def _add_prompt(self, parts: list[Part]) -> None:
+        if self._profile.alternates and self._messages and "toolResult" in self._messages[-1]["content"][0]:
+            self._add("assistant", [{"text": "Noted."}])
+        self._add("user", self._blocks(_with_text(parts)))
+
+    def _add_turn(self, turn: Turn) -> list[Json]:
+        blocks: list[Json] = []
+        calls: list[Json] = []  # they wait, as text after a call would stand between it and its result
+        for item in turn.items:
+            if type(item) is Call:
+                calls.append({"toolUse": {"toolUseId": item.id, "name": item.name, "input": item.input}})
+                if item.cache:
+                    add_point(calls, item.cache)
+            elif type(item) is Message:
+                blocks += self._blocks(item.parts)
+            elif type(item) is Reasoning and (signed := self._reasoning(item)):
+                blocks += calls + signed  # nothing may move past signed blocks
+                calls = []
+        blocks += calls
+        if turn.calls:
+            self.has_calls = True
+            self._add("assistant", blocks)
+            self._add("user", [block for call in turn.calls for block in self._result(call)])
+        elif not all("reasoningContent" in block for block in blocks):
+            self._add("assistant", blocks)
+        return blocks
+
+    def _reasoning(self, item: Reasoning) -> list[Json]:
+        if item.state:
+            return [{"reasoningContent": content} for content in objects_in(item.state.get("reasoningContent"))]
+        if item.text:
+            self._log.dropped("reasoning.text", self._request.path(item.at), "Bedrock takes back only signed reasoning")
+        return []
+
+    def _result(self, call: Call) -> list[Json]:
+        assert call.result is not None
+        result, parts = call.result, call.result.parts
+        content = [self._block(part) for part in parts if type(part) is not Text or part.text.strip()]
+        fields = {"toolUseId": call.id, "content": content or [{"text": "(no output)"}]}  # blank text is refused
+        if result.is_error:
+            fields["status"] = "error"
+        blocks = [{"toolResult": fields}]
+        if mark := result.cache or (parts and parts[-1].cache):
+            add_point(blocks, mark)
+        return blocks
+
+    def _blocks(self, parts: list[Part]) -> list[Json]:
+        blocks = []
+        for part in parts:
+            if type(part) is not Text or part.text.strip():
+                blocks.append(self._block(part))
+            if part.cache:
+                add_point(blocks, part.cache)
+        return blocks
+
+    def _block(self, part: Part) -> Json:
+        if type(part) is Text:
+            return {"text": part.text}
+        if type(part) is Image:
+            return image_block(part)
+        assert type(part) is File  # no client speaks Converse, so no part is native to it
+        return document_block(part, self._document_names)
+
+
+def _with_text(parts: list[Part]) -> list[Part]:
+    """A message with a document must have text too."""
+    kinds = set(map(type, parts))
+    return [*parts, Text("(attached)")] if File in kinds and Text not in kinds else parts
