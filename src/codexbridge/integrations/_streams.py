@@ -1,25 +1,22 @@
 """Translating a stream that the host has opened itself, with an SDK or an HTTP client."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from contextlib import aclosing
-from inspect import isawaitable
 from math import inf
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, Self, TypeVar, overload
 
 from .. import types
 from ..bridge import Bridge
-from ..errors import BridgeError
 from ..exchange import Exchange
-from ..framing.sse import encode_sse
-from ..profile import Profile
-from ..protocols import UPSTREAMS
+from ..framing import FRAMINGS
+from ..framing.base import Framing
 from ..stream.driver import Out, Stream
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
-from ..support.codec import dumps_text
-from ..support.upstream_errors import read_error
 from ._flow import Flow
-from ._incoming import Incoming
-from ._links import AsyncLink, run_sync
+from ._httpx import _interrupt
+from ._links import AsyncLink, BlockingLink
+from ._runtime import run_sync
+from ._sources import Source
 
 Event = TypeVar("Event")
 _NO_TIMERS = Timeouts(idle=inf, keepalive=inf)
@@ -55,7 +52,7 @@ def wrap_sse(source: Any, to: str | Bridge[Any] | Exchange[Any], *, timeouts: Ti
     namespaced tools. With either of the last two, `source` may be any iterable of the SDK's events.
     A cut stream or an SDK's error becomes a failure ending, and leaving early closes `source`.
     """
-    return _wrap(source, _exchange(source, to).stream(), timeouts)
+    return _wrap(source, to, Exchange.stream, timeouts)
 
 
 @overload
@@ -67,6 +64,8 @@ def wrap_events(source: AsyncIterable[Any], to: Literal["chat"]) -> AsyncGenerat
 @overload
 def wrap_events(source: AsyncIterable[Any], to: Literal["messages"]) -> AsyncGenerator[types.MessagesEvent, None]: ...
 @overload
+def wrap_events(source: AsyncIterable[Any], to: Literal["gemini"]) -> AsyncGenerator[types.GeminiEvent, None]: ...
+@overload
 def wrap_events(source: Iterable[Any], to: Bridge[Event] | Exchange[Event]) -> Generator[Event, None, None]: ...
 @overload
 def wrap_events(source: Iterable[Any], to: Literal["responses"]) -> Generator[types.ResponsesEvent, None, None]: ...
@@ -74,104 +73,104 @@ def wrap_events(source: Iterable[Any], to: Literal["responses"]) -> Generator[ty
 def wrap_events(source: Iterable[Any], to: Literal["chat"]) -> Generator[types.ChatEvent, None, None]: ...
 @overload
 def wrap_events(source: Iterable[Any], to: Literal["messages"]) -> Generator[types.MessagesEvent, None, None]: ...
+@overload
+def wrap_events(source: Iterable[Any], to: Literal["gemini"]) -> Generator[types.GeminiEvent, None, None]: ...
 def wrap_events(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Any:
     """As `wrap_sse`, but it yields the other protocol's events as typed dicts, and the time-outs are the SDK's own."""
-    return _wrap(source, _exchange(source, to).events(), _NO_TIMERS)
+    return _wrap(source, to, Exchange.events, _NO_TIMERS)
 
 
-def _exchange(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[Any]:
-    response = _response_of(source)
-    if not isinstance(source, Iterable | AsyncIterable) or hasattr(source, "model_dump"):
-        message = f"A {type(source).__name__} is not a stream: pass stream=True to the SDK, and await an async call."
-        raise BridgeError(message, code="bridge.source.invalid")
-    if response is not None and response.is_stream_consumed and not hasattr(response, "_content"):
-        raise BridgeError("The SDK's stream has been read from already.", code="bridge.source.invalid")
+def _exchange(source: Source, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[Any]:
     if isinstance(to, str):
-        path = "" if response is None else response.request.url.path
-        spoken = Incoming("POST", path, "", {})
-        if not spoken.is_relayed or spoken.protocol not in UPSTREAMS:
-            raise BridgeError("The source's protocol is unknown: pass a Bridge.", code="bridge.source.invalid")
-        to = Bridge(to, Profile(name=spoken.protocol, protocol=spoken.protocol))
+        to = Bridge(to, source.profile())
     return to.begin_without_request() if isinstance(to, Bridge) else to
 
 
-def _response_of(source: Any) -> Any:
-    """The SDK's iterator hides `[DONE]` and costs more than the translation, so its HTTP response is read instead."""
-    return getattr(source, "response", None) or getattr(source, "_response", None)  # the second is `stream()`'s
+def _wrap(
+    given: Any, to: str | Bridge[Any] | Exchange[Any], read: Callable[[Exchange[Any]], Stream[Any]], timeouts: Timeouts
+) -> Any:
+    source = Source(given)
+    exchange = _exchange(source, to)
+    stream, framing = read(exchange), FRAMINGS[exchange.profile.framing]
+    blocking, waiting = _drive(source, framing, stream), _drive_async(source, framing, stream, timeouts)
+    if isinstance(source.events, Iterable) and isinstance(source.events, AsyncIterable):
+        return _EitherWay(blocking, waiting, source)
+    # Closing a generator that has not begun runs none of its code, so each is first taken to a blank yield.
+    return _begun(blocking) if isinstance(source.events, Iterable) else _begun_async(waiting)
 
 
-def _wrap(source: Any, stream: Stream[Any], timeouts: Timeouts) -> Any:
-    """Closing a generator that has not begun runs none of its code, so each is first taken to a blank yield."""
-    if isinstance(source, AsyncIterable):
-        run_sync((async_wrapper := _drive_async(source, stream, timeouts)).asend(None))
-        return async_wrapper
-    next(wrapper := _drive(source, stream))
+def _begun(wrapper: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    next(wrapper)
     return wrapper
 
 
-def _drive(source: Iterable[Any], stream: Stream[Any]) -> Generator[Any, None, None]:
-    response, cause = _response_of(source), None
+def _begun_async(wrapper: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    run_sync(wrapper.asend(None))
+    return wrapper
+
+
+class _EitherWay:
+    """For a source such as litellm's, whose sync and async streams look alike. The caller's loop decides."""
+
+    def __init__(self, blocking: Generator[Any, None, None], waiting: AsyncGenerator[Any, None], source: Source) -> None:
+        self._blocking, self._waiting, self._source = blocking, waiting, source
+        self._is_begun = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if not self._is_begun:
+            self._is_begun = True
+            _begun(self._blocking)
+        return next(self._blocking)
+
+    async def __anext__(self) -> Any:
+        if not self._is_begun:
+            self._is_begun = True
+            _begun_async(self._waiting)
+        return await anext(self._waiting)
+
+    def close(self) -> None:
+        self._blocking.close()
+        self._source.close()
+
+    async def aclose(self) -> None:
+        await self._waiting.aclose()
+        await self._source.aclose()
+
+
+def _drive(source: Source, framing: Framing, stream: Stream[Any]) -> Generator[Any, None, None]:
+    link = BlockingLink(source.chunks(framing), lambda: _interrupt(source.response))
+    flow = Flow(stream, link, _NO_TIMERS)
     try:
         yield None
-        for chunk in map(_frame, source) if response is None else response.iter_bytes():
-            yield from _pieces(stream.feed(chunk))
-            if stream.ending is not None and (stream.ending.error or b"[DONE]" in chunk):  # where the SDKs stop
-                break
-    except Exception as fault:
-        cause = _cause(fault)
+        while stream.ending is None:
+            yield from _pieces(run_sync(flow.advance()))
+        yield from _pieces(stream.close())
+        if source.response is not None:  # lingering takes a thread, in which the host's own iterator must not run
+            yield from _pieces(run_sync(flow.linger()))
     finally:
-        if hasattr(source, "close"):
-            source.close()
-    yield from _pieces(stream.close(cause))
+        run_sync(link.close())
+        source.close()
 
 
 async def _drive_async(
-    source: AsyncIterable[Any], stream: Stream[Any], timeouts: Timeouts
+    source: Source, framing: Framing, stream: Stream[Any], timeouts: Timeouts
 ) -> AsyncGenerator[Any, None]:
     try:
         yield None
     except GeneratorExit:
-        await _close(source)
+        await source.aclose()
         raise
-    async with aclosing(pace(stream, _async_bytes(source), timeouts)) as outputs:
+    async with aclosing(pace(stream, source.async_chunks(framing), timeouts)) as outputs:
         async for out in outputs:
             for piece in _pieces(out):
                 yield piece
 
 
-async def _async_bytes(source: AsyncIterable[Any]) -> AsyncGenerator[bytes, None]:
-    response = _response_of(source)
-    chunks = (_frame(event) async for event in source) if response is None else response.aiter_bytes()
-    try:
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                yield chunk
-    except Exception as fault:
-        raise _cause(fault) from fault.__cause__
-    finally:
-        await _close(source)
-
-
-async def _close(source: object) -> None:
-    close = getattr(source, "aclose", None) or getattr(source, "close", None)
-    if close and isawaitable(closing := close()):
-        await closing
-
-
 def _pieces(out: bytes | list[Any]) -> list[Any]:
     return out if isinstance(out, list) else [out] if out else []
-
-
-def _frame(event: Any) -> bytes:
-    wire = (
-        event.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-        if hasattr(event, "model_dump")
-        else event
-    )
-    return encode_sse(dumps_text(wire), event=wire.get("type"))
-
-
-def _cause(fault: Exception) -> Exception:
-    """An SDK's `APIError` holds the provider's own error."""
-    body = getattr(fault, "body", None)
-    return read_error(body) if body and isinstance(body, dict) else fault
