@@ -6,6 +6,7 @@ from typing import Any
 from ..profile import Profile, levels
 from ..support.codec import Json
 from ._anthropic import ANTHROPIC
+from ._google import GEMINI_API
 from ._openai import OPENAI
 from ._shared import LITELLM_MODELS, each
 
@@ -117,6 +118,20 @@ def _azure(openai: Profile, name: str, address: str, **changes: str) -> Profile:
     )
 
 
+def _vertex_gemini(name: str, publishers: str, **changes: Any) -> Profile:
+    """Vertex has no option for mixing its search with the client's tools."""
+    model = f"/v1beta1/{publishers}/google/models/{{model}}"
+    return GEMINI_API.derive(
+        name=name,
+        path=f"{model}:generateContent",
+        stream_path=f"{model}:streamGenerateContent?alt=sse",
+        fields=Profile(name=name, protocol="gemini").fields,
+        models=GEMINI_API.models,
+        sources={**GEMINI_API.sources, "path stream_path": "google-genai 3.12.0: google/genai/_api_client.py"},
+        **changes,
+    )
+
+
 _DATED = "?api-version=2025-04-01-preview"
 CLOUD = (
     _CONVERSE,
@@ -142,6 +157,10 @@ CLOUD = (
         models=_claude_models("@*"),
         sources={**ANTHROPIC.sources, **_CLAUDE_SOURCES},
         **_VERTEX | _CLAUDE,
+    ),
+    _vertex_gemini("vertex-gemini", _VERTEX_PUBLISHERS, **_VERTEX),
+    _vertex_gemini(
+        "vertex-express", "publishers", base_url="https://aiplatform.googleapis.com", key_variable="GOOGLE_API_KEY"
     ),
     _azure(OPENAI[0], "azure-chat", "/v1"),
     _azure(OPENAI[1], "azure-responses", "/v1"),
