@@ -23,7 +23,11 @@ class Source:
     def __init__(self, given: Any) -> None:
         if isinstance(given, Mapping):  # boto3 returns its stream inside a dict
             given = given.get("stream") or given.get("body") or given
-        if not isinstance(given, Iterable | AsyncIterable) or isinstance(given, Mapping) or hasattr(given, "model_dump"):
+        if (
+            not isinstance(given, Iterable | AsyncIterable)
+            or isinstance(given, Mapping)
+            or hasattr(given, "model_dump")
+        ):
             raise _invalid(f"A {type(given).__name__} is not a stream: ask the SDK for one, and await an async call.")
         self.events = given
         self.response = getattr(given, "response", None) or getattr(given, "_response", None)  # the second: `stream()`

@@ -112,7 +112,9 @@ def _begun_async(wrapper: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None
 class _EitherWay:
     """For a source such as litellm's, whose sync and async streams look alike. The caller's loop decides."""
 
-    def __init__(self, blocking: Generator[Any, None, None], waiting: AsyncGenerator[Any, None], source: Source) -> None:
+    def __init__(
+        self, blocking: Generator[Any, None, None], waiting: AsyncGenerator[Any, None], source: Source
+    ) -> None:
         self._blocking, self._waiting, self._source = blocking, waiting, source
         self._is_begun = False
 
