@@ -5,7 +5,6 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -18,6 +17,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials as AwsCredentials
+from botocore.exceptions import ClientError
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google import genai
@@ -119,7 +119,7 @@ def relayed(candidate, path, body, headers=None):
 
 def sdk_call(cloud, call):
     """What the SDK sends. The server refuses it, and each SDK raises its own error for that."""
-    with suppress(Exception):
+    with pytest.raises((ClientError, anthropic.APIStatusError, openai.APIStatusError, genai.errors.APIError)):
         list(call())
     [seen] = cloud.seen
     cloud.seen.clear()
@@ -143,8 +143,7 @@ def bedrock_client(**options):
 
 @both_ways
 @pytest.mark.parametrize("model", ["us.amazon.nova-pro-v1:0", ARN], ids=["id", "arn"])
-def test_converse_is_called_as_boto3_calls_it(cloud, monkeypatch, stream, model):
-    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
+def test_converse_is_called_as_boto3_calls_it(cloud, aws_credentials, stream, model):
     client = bedrock_client(endpoint_url=cloud.url)
     image = {"image": {"format": "png", "source": {"bytes": b"hi"}}}
     theirs = sdk_call(
@@ -159,9 +158,26 @@ def test_converse_is_called_as_boto3_calls_it(cloud, monkeypatch, stream, model)
     parts = [{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": {"url": "data:image/png;base64,aGk="}}]
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": parts}]
     body = {"model": model, "messages": messages, "max_tokens": 99, "stop": ".", "stream": stream}
-    ours = our_call(cloud, "bedrock", "/v1/chat/completions", body, api_key=None)
-    assert (ours.target, ours.essence) == (theirs.target, theirs.essence)
+    ours = our_call(cloud, "bedrock", "/v1/chat/completions", body, api_key=None, region="eu-west-1")
+    assert (ours.target, json.loads(ours.body)) == (theirs.target, json.loads(theirs.body))
+    for name in "content-type", "x-amz-security-token":
+        assert ours.headers[name] == theirs.headers[name]
     assert url_for("bedrock", region="eu-west-1") == f"{bedrock_client().meta.endpoint_url}/model/m/converse"
+
+
+def test_a_bedrock_key_goes_where_boto3_puts_it(cloud, monkeypatch):
+    """boto3 sends a key over HTTPS only, so its request is taken just before it would leave."""
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
+    client = bedrock_client(endpoint_url="https://127.0.0.1:9")
+
+    def stop(request, **_):
+        raise InterruptedError(request.headers["authorization"])
+
+    client.meta.events.register("before-send", stop)
+    with pytest.raises(InterruptedError) as theirs:
+        client.converse(modelId="m")
+    ours = our_call(cloud, "bedrock", "/v1/responses", {"model": "m", "input": "Hi"}, api_key=None)
+    assert ours.headers["authorization"].encode() == theirs.value.args[0]
 
 
 @both_ways
@@ -215,14 +231,15 @@ def test_azure_is_called_as_openais_sdk_calls_it(cloud, stream, dated, api):
     if dated:
         sdk = openai.AzureOpenAI(api_key=KEY, azure_endpoint=cloud.url, api_version=version, max_retries=0)
     else:  # Azure takes a key in either header there, and the plain SDK sends the other
-        headers = {"api-key": KEY, "Authorization": openai.omit}
-        sdk = openai.OpenAI(api_key=KEY, base_url=f"{cloud.url}/openai/v1", default_headers=headers, max_retries=0)
+        sdk = openai.OpenAI(api_key=KEY, base_url=f"{cloud.url}/openai/v1", max_retries=0)
     body = {"model": "my-deployment", "stream": stream}
     if api == "chat":
         body |= {"messages": HI, **({"stream_options": {"include_usage": True}} if stream else {})}
     else:
         body |= {"input": "Hi"}
-    theirs = sdk_call(cloud, lambda: (sdk.chat.completions if api == "chat" else sdk.responses).create(**body))
+    create = (sdk.chat.completions if api == "chat" else sdk.responses).create
+    headers = {} if dated else {"api-key": KEY, "Authorization": openai.omit}
+    theirs = sdk_call(cloud, lambda: create(**body, extra_headers=headers))
     host, _, below = get_profile(name).base_url.partition(".com")
     path = "/v1/chat/completions" if api == "chat" else "/v1/responses"
     assert our_call(cloud, name, path, body, below=below).essence == theirs.essence

@@ -28,9 +28,11 @@ class Source:
             or isinstance(given, Mapping)
             or hasattr(given, "model_dump")
         ):
-            raise _invalid(f"A {type(given).__name__} is not a stream: ask the SDK for one, and await an async call.")
-        self.events = given
-        self.response = getattr(given, "response", None) or getattr(given, "_response", None)  # the second: `stream()`
+            advice = "ask the SDK for one, as with stream=True, and await an async call"
+            raise _invalid(f"A {type(given).__name__} is not a stream: {advice}.")
+        self.events: Any = given
+        # The second name is that of the SDKs' `stream()` helpers.
+        self.response: Any = getattr(given, "response", None) or getattr(given, "_response", None)
         if self.response is not None and self.response.is_stream_consumed and not hasattr(self.response, "_content"):
             raise _invalid("The SDK's stream has been read from already.")
 

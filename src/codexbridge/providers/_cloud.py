@@ -50,7 +50,7 @@ def _models_own(fields: Mapping[str, Any]) -> Json:
     return {"additionalModelRequestFields": fields}
 
 
-_PLAIN_CONVERSE = Profile(name="converse", protocol="converse")
+_PLAIN_CONVERSE = Profile(name="converse", protocol="converse", images="inline")
 
 
 def _claude_on_converse(pattern: str, entry: Mapping[str, Any]) -> Json:

@@ -1,6 +1,6 @@
 """One oracle a protocol. The rest of the kit asks these, and never a protocol's name."""
 
-from . import chat, gemini, messages, responses
+from . import chat, converse, gemini, messages, responses
 from .base import Oracle
 
 ORACLES: dict[str, Oracle] = {}
@@ -19,6 +19,7 @@ register(chat.ORACLE)
 register(messages.ORACLE)
 register(responses.ORACLE)
 register(gemini.ORACLE)
+register(converse.ORACLE)
 
 PROTOCOLS = (responses.ORACLE.name, chat.ORACLE.name, messages.ORACLE.name)
 """The protocols whose requests say everything in their body, and that are both clients and upstreams."""
