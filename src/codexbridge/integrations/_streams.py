@@ -15,7 +15,7 @@ from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
 from ._flow import Flow
 from ._httpx import _interrupt
 from ._links import AsyncLink, BlockingLink
-from ._runtime import run_sync
+from ._runtime import BLOCKING, run_sync
 from ._sources import Source
 
 Event = TypeVar("Event")
@@ -147,7 +147,7 @@ class _EitherWay:
 
 def _drive(source: Source, framing: Framing, stream: Stream[Any]) -> Generator[Any, None, None]:
     link = BlockingLink(source.chunks(framing), lambda: _interrupt(source.response))
-    flow = Flow(stream, link, _NO_TIMERS)
+    flow = Flow(stream, link, _NO_TIMERS, BLOCKING)
     try:
         yield None
         while stream.ending is None:

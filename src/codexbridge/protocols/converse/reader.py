@@ -5,17 +5,18 @@ from base64 import b64decode, b64encode
 import msgspec
 from msgspec import Struct
 
+from ...stream.arguments import exact_number, spelled
 from ...stream.blocks import Citation
 from ...stream.ending import Usage
 from ...stream.reader import Reader
 from ...stream.transcript import Transcript
-from ...support.codec import Json, dumps_text, loads_as, loads_object
+from ...support.codec import Json, loads_as, loads_object
 from ...support.upstream_errors import read_error_body
 from . import reply_wire
 from .reply_wire import Content
 
 _EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False)
-_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False)
+_REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False, float_hook=exact_number)
 _CLEAN_STOPS = ("end_turn", "tool_use", "stop_sequence")
 
 
@@ -64,7 +65,7 @@ class ConverseReader(Reader):
             if (tool := block.tool_use) is not None:
                 # A reply that was cut short ends in a call whose input is whatever had parsed so far.
                 is_cut = block is blocks[-1] and reply.stop_reason not in _CLEAN_STOPS
-                tool.input = None if is_cut or tool.input is None else dumps_text(tool.input)
+                tool.input = None if is_cut or tool.input is None else spelled(tool.input)
             self._add(self._begin(None), block)
             self._stop(None)
         self._count(reply.usage)
@@ -95,7 +96,7 @@ class ConverseReader(Reader):
             for piece in cited.content:
                 self._add(entry, piece)
         elif content.image is not None:
-            self.context.log.dropped("output.unsupported", "output[image]", "the client cannot be sent an image")
+            self._drop("image", "the client cannot be sent an image")
 
     def _add_text(self, entry: _Entry, text: str) -> None:
         latest = self.transcript.latest
@@ -146,7 +147,11 @@ class ConverseReader(Reader):
             query = (loads_object(arguments) or {}).get("query", "")
             self.transcript.add("search", {"query": str(query), "sources": []})
         else:
-            self.context.log.dropped("output.unsupported", "output[toolUse]", "Bedrock has run this tool itself")
+            self._drop("toolUse", "Bedrock has run this tool itself")
+
+    def _drop(self, kind: str, why: str) -> None:
+        self.context.log.dropped("output.unsupported", f"output[{kind}]", why)
+        self.transcript.may_be_empty = True
 
     def _cite(self, citation: Json, entry: _Entry) -> None:
         page = (citation.get("location") or {}).get("web") or {}
