@@ -230,9 +230,9 @@ class Broken:
     ],
 )
 def test_a_hook_that_raises_or_answers_nonsense_fails_closed(hooks):
-    reply, exchange = answered("chat", "chat", Turn("zzz", Call("rm", id="c1")), **hooks)
+    reply, exchange = answered("chat", "chat", Turn("zzz", Call("rm", id="hidden")), **hooks)
     assert (exchange.ending.error.code, exchange.ending.error.fault) == ("hook_failed", "host")
-    assert (b"zzz" if "text_filter" in hooks else b"c1") not in reply.body
+    assert (b"zzz" if "text_filter" in hooks else b"hidden") not in reply.body
 
 
 @pytest.mark.parametrize("outcome", ["approve", "raise", "abandon"])

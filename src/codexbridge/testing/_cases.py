@@ -50,7 +50,7 @@ class Case:
     @property
     def kind(self) -> Kind:
         """Whether this is a stream, a reply or a request."""
-        return kind_of(self.capture)
+        return kind_of(self.capture, self.protocol)
 
     def __repr__(self) -> str:
         return f"<Case {self.name}\n{decode(self.capture).strip()}\n>"
