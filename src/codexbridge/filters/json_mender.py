@@ -26,10 +26,10 @@ class JsonMender:
     __slots__ = (
         "_containers",
         "_encodings",
-        "_has_digits",
         "_held",
         "_holds_string",
         "_is_escaped",
+        "_is_integer",
         "_key",
         "_place",
         "_shape",
@@ -44,7 +44,7 @@ class JsonMender:
         self._containers: list[tuple[str, Shape]] = []  # the closing bracket and the shape of each that is open
         self._held: list[str] = []
         self._key: list[str] = []
-        self._has_digits = False  # the scalar that is being read ends in one
+        self._is_integer = False  # the schema wants an integer, and the scalar that is being read is one so far
         self._holds_string = False
         self._is_escaped = False  # the last fragment ended in a backslash
 
@@ -116,10 +116,11 @@ class JsonMender:
             self._containers.append(("}" if token == "{" else "]", self._shape))
             self._expect_member()
             return token
+        kinds = self._shape.kinds
         if token != '"':
             self._place = "scalar"
+            self._is_integer = "integer" in kinds and "number" not in kinds and token[0] != "."
             return self._read_scalar(token)
-        kinds = self._shape.kinds
         self._place, self._holds_string = "string", bool(kinds) and "string" not in kinds
         if self._holds_string:
             self._held.append(token)
@@ -142,23 +143,19 @@ class JsonMender:
         if self._held or not (self._containers or self._encodings):  # the second is in place of all the arguments
             self._held.append(piece)
             return ""
-        kinds = self._shape.kinds
-        if "integer" not in kinds or "number" in kinds:
-            return piece
         digits, point, fraction = piece.partition(".")
-        self._has_digits = digits[-1].isdigit() if digits else self._has_digits
-        if not (point and self._has_digits):
+        self._is_integer = self._is_integer and not digits.strip("-0123456789")
+        if not (point and self._is_integer):
             return piece
         self._held.append(point + fraction)
         return digits
 
     def _end_scalar(self) -> str:
-        held, had_digits = self._take_held(), self._has_digits
-        self._place, self._has_digits = "after value", False
+        held, self._place = self._take_held(), "after value"
         if held == "null":
             self._note("null became no arguments")
             return "{}"
-        if had_digits and re.fullmatch(r"\.0+", held):
+        if self._is_integer and re.fullmatch(r"\.0+", held):
             self._note("a whole number lost its point")
             return ""
         return held
