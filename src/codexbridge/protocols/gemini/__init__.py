@@ -18,9 +18,9 @@ from .wire import OPTIONS
 from .writer import GeminiWriter, error_body
 
 _MODEL = "/models/(?P<model>.+)"
-_OWN_OPTIONS = """safetySettings generationConfig.responseModalities generationConfig.responseMimeType
-generationConfig.responseJsonSchema generationConfig.mediaResolution generationConfig.imageConfig
-generationConfig.speechConfig""".split()
+_OWN_SETTINGS = "responseModalities responseMimeType responseJsonSchema mediaResolution imageConfig speechConfig"
+_OWN_OPTIONS = ["safetySettings", "toolConfig.retrievalConfig"]
+_OWN_OPTIONS += [f"generationConfig.{name}" for name in _OWN_SETTINGS.split()]
 
 
 def _find_key(headers: Mapping[str, str], query: str) -> str | None:

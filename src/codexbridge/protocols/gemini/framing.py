@@ -1,6 +1,6 @@
 """The two forms of a stream to a Gemini client."""
 
-from ...framing.base import Framing, escape_separators
+from ...framing.base import Event, Framing, escape_separators
 from ...framing.ndjson import NDJSON
 from ...framing.sse import SSE
 from ...support.codec import Json, dumps
@@ -10,6 +10,10 @@ class _DataOnly(type(SSE)):  # type: ignore[misc]
     """Gemini CLI loses the stream at a comment, and the Python SDK raises."""
 
     filler = b"\n"
+
+    def decode(self, frame: bytes) -> Event:
+        """A failure is JSON with no `data:` before it."""
+        return (frame, b"") if frame.startswith(b"{") else SSE.decode(frame)
 
 
 class _Array(type(NDJSON)):  # type: ignore[misc]

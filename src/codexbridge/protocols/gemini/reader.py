@@ -4,18 +4,19 @@ import msgspec
 
 from ...errors import UpstreamError
 from ...framing.base import first_byte
+from ...stream.arguments import exact_number, spelled
 from ...stream.ending import Usage, reason_for
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
-from ...support.codec import check_depth, dumps_text, loads_as
+from ...support.codec import Json, check_depth, loads_as
 from ...support.upstream_errors import clipped, read_error, read_error_body
 from . import reply_wire
 from .grounding import read_citations, read_search
 from .partial_args import assemble
 from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
 
-_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False)
-_CHUNKS = msgspec.json.Decoder(list[reply_wire.Chunk], strict=False)
+_CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False, float_hook=exact_number)
+_CHUNKS = msgspec.json.Decoder(list[reply_wire.Chunk], strict=False, float_hook=exact_number)
 _FILTERS = frozenset(
     """SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT
     IMAGE_RECITATION""".split()
@@ -124,7 +125,7 @@ class GeminiReader(Reader):
             self._reason = None
         if part.function_call is not None:
             self._read_call(part.function_call, signature)
-        elif text is None and (whole := msgspec.to_builtins(part)).keys() - {"thought", "thoughtSignature"}:
+        elif text is None and (whole := _fields_of(part)).keys() - {"thought", "thoughtSignature"}:
             self._keep_whole(whole)
         elif part.thought and text:
             if self._signed_text:
@@ -158,7 +159,7 @@ class GeminiReader(Reader):
         self._pieces += piece.partial_args or ()
         if not piece.will_continue:
             arguments = assemble(piece.args or call.args or {}, self._pieces, self.context.limits.depth)
-            transcript.call(self._calls, None, None, dumps_text(arguments))
+            transcript.call(self._calls, None, None, spelled(arguments))
             transcript.end_block(transcript.calls[self._calls])
             self._open_call = None
 
@@ -166,7 +167,7 @@ class GeminiReader(Reader):
         if self._open_call is not None:
             raise UpstreamError(f"The arguments of the call to {self._open_call.name} are cut off.")
 
-    def _keep_whole(self, part: dict[str, object]) -> None:
+    def _keep_whole(self, part: Json) -> None:
         """Code that Google ran, its own tools' work, or media. Only a Gemini client can be shown these."""
         check_depth(part, self.context.limits.depth)
         self._leave_text()
@@ -184,7 +185,7 @@ class GeminiReader(Reader):
     def _leave_text(self) -> None:
         """Signatures wait until here, as state in mid-text would split the answer in two."""
         said = self._text_so_far()
-        if self._grounding and said and self._reason is not None:
+        if self._grounding and self._reason is not None:
             for citation in read_citations(self._grounding, said.decode()):
                 self.transcript.cite(citation)
         spans, counted, characters = [], len(said), 0
@@ -195,3 +196,8 @@ class GeminiReader(Reader):
         if spans:
             self._signed_text = []
             self.transcript.seal({ON_TEXT: msgspec.to_builtins(spans[::-1])})
+
+
+def _fields_of(part: reply_wire.Part) -> Json:
+    fields = zip(part.__struct_encode_fields__, msgspec.structs.astuple(part), strict=True)
+    return {name: value for name, value in fields if value is not None}

@@ -20,7 +20,7 @@ class FunctionCall(Record, rename="camel"):
     will_continue: bool | None = None
 
 
-class Part(Record, rename="camel", omit_defaults=True):
+class Part(Record, rename="camel"):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None

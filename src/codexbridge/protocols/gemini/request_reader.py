@@ -17,6 +17,7 @@ from .schemas import as_json_schema
 
 _REQUEST_FIELDS = known_fields(wire.Request)
 _CONFIG_FIELDS = known_fields(wire.GenerationConfig)
+_TOOL_CONFIG_FIELDS = known_fields(wire.ToolConfig)
 _MODES: dict[str, Literal["auto", "none", "required"]] = {
     "AUTO": "auto",
     "VALIDATED": "auto",
@@ -50,8 +51,11 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     for at, tool in enumerate(wire.as_list(given.tools)):
         _read_tool(tool, f"tools[{at}]", request)
     request.options = {name: value for name, value in other_fields(body, _REQUEST_FIELDS).items() if value != []}
-    if given.tool_config and given.tool_config.function_calling_config:
-        request.tool_choice = _choice(given.tool_config.function_calling_config)
+    if given.tool_config is not None:
+        others = other_fields(body["toolConfig"], _TOOL_CONFIG_FIELDS)
+        request.options |= {f"toolConfig.{name}": value for name, value in others.items()}
+        if given.tool_config.function_calling_config is not None:
+            request.tool_choice = _choice(given.tool_config.function_calling_config)
     if given.generation_config is not None:
         _read_config(given.generation_config, request)
     return request
@@ -67,7 +71,7 @@ def _read_tool(tool: Json, path: str, request: Request) -> None:
             barred = value.get("excludeDomains") if isinstance(value, dict) else None
             request.web_search = WebSearch(blocked_domains=checked(barred or [], list[str], f"{path}.{kind}") or None)
         else:
-            request.hosted_tools.append(Native({"type": kind, kind: value}))
+            request.hosted_tools.append(Native({"type": kind, "tool": {kind: value}}))
 
 
 def _choice(config: wire.FunctionCalling) -> ToolChoice:
@@ -83,7 +87,7 @@ def _read_config(config: wire.GenerationConfig, request: Request) -> None:
         message, path = "only one candidate can be translated.", "generationConfig.candidateCount"
         raise RequestError(message, code="unsupported_parameter", path=path)
     for name, value in other_fields(request.body["generationConfig"], _CONFIG_FIELDS).items():
-        if value not in ([], ["TEXT"]) or (value and name != "responseModalities"):
+        if value != [] and (name, value) != ("responseModalities", ["TEXT"]):
             request.options[wire.OPTIONS.get(name) or f"generationConfig.{name}"] = _whole_if_it_is(value)
     schema = as_json_schema(config.response_json_schema, config.response_schema)
     if config.response_mime_type == "application/json":

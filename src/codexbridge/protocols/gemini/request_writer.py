@@ -11,7 +11,7 @@ from ...request.options import write_options
 from ...support.codec import Json
 from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
 
-SEARCH_WITH_TOOLS = "search_with_tools"
+SEARCH_WITH_TOOLS = "toolConfig.includeServerSideToolInvocations"
 """The entry in a profile's `fields` that lets Google's own tools run beside the client's."""
 
 _MODES = {"none": "NONE", "required": "ANY", "named": "ANY"}
@@ -47,7 +47,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
 
 
 def _write_tools(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
-    tools = [{tool.value["type"]: tool.value[tool.value["type"]]} for tool in request.hosted_tools]
+    tools = [tool.value["tool"] for tool in request.hosted_tools]
     if search := request.web_search:
         tools.append({"googleSearch": {}})
         if search.allowed_domains or search.blocked_domains:
@@ -99,14 +99,14 @@ def _identity(call: Call) -> Json:
 
 def _add_reasoning(item: Reasoning, parts: list[Json], profile: Profile) -> None:
     state = item.state or {}
+    if ON_TEXT in state:
+        _sign_text(parts, _spans_in(state))
     if ON_THOUGHT in state:
         parts.append({"text": item.text, "thought": True, "thoughtSignature": state[ON_THOUGHT]})
     elif item.text and profile.reasoning_field:
         parts.append({"text": item.text, "thought": True})
     if isinstance(state.get(WHOLE_PART), dict):
         parts.append(state[WHOLE_PART])
-    if ON_TEXT in state:
-        _sign_text(parts, _spans_in(state))
 
 
 def _spans_in(state: Json) -> list[Span]:

@@ -1,0 +1,245 @@
+"""Gemini clients on other providers, and on Google."""
+
+import json
+from base64 import b64decode, urlsafe_b64encode
+
+import pytest
+
+from codexbridge import Bridge, RequestError, get_profile, strip_envelopes
+from codexbridge.testing import Call, Failure, Reasoning, Turn, check, read, render
+
+from .helpers import ARRAY, HELLO, STREAM, WHOLE, ask, call, chunk, codes, model, result, sent, sse, text, user
+
+THOUGHTS = {"generation_config": {"thinking_config": {"include_thoughts": True}}}
+TRANSLATED = get_profile("gemini-api").derive(repair=True)
+HI = user(text("Hi."))
+
+
+def streamed(upstream, turn, path=STREAM, **fields):
+    exchange = ask(upstream, path=path, **fields)
+    stream = exchange.stream()
+    return b"".join([*map(stream.feed, render(turn, exchange.profile.protocol)), stream.close()])
+
+
+def parts_of(upstream, turn):
+    exchange = ask(upstream)
+    reply = exchange.reply(200, *render(turn, exchange.profile.protocol, stream=False))
+    return json.loads(reply.body)["candidates"][0]["content"]["parts"]
+
+
+def declared(schema, key="parameters"):
+    tools = sent("chat", tools={"function_declarations": [{"name": "add", key: schema}]})["tools"]
+    return tools[0]["function"]["parameters"]
+
+
+def test_the_path_gives_the_model_whatever_its_name_holds():
+    body = sent("chat", path="/v1/models/org/coder:7b:streamGenerateContent?key=k&alt=sse")
+    assert (body["model"], body["stream"]) == ("org/coder:7b", True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "path"),
+    [
+        ({"path": None}, "model"),
+        ({"cached_content": "cachedContents/1"}, "cachedContent"),
+        ({"generationConfig": {"candidateCount": 2}}, "generationConfig.candidateCount"),
+        ({"toolConfig": {"functionCallingConfig": {"mode": "?"}}}, "toolConfig.functionCallingConfig.mode"),
+        ({"tools": [{"functionDeclarations": [{}]}]}, "tools[0].functionDeclarations[0].name"),
+    ],
+)
+def test_a_refusal_names_the_field_in_googles_form(fields, path):
+    with pytest.raises(RequestError) as refusal:
+        ask("chat", **fields)
+    assert (refusal.value.path, json.loads(refusal.value.body)["error"]["status"]) == (path, "INVALID_ARGUMENT")
+
+
+def test_an_unknown_role_is_refused():
+    with pytest.raises(RequestError, match=r"contents\[0\].role"):
+        ask("chat", {"role": "narrator", "parts": []})
+
+
+def test_options_take_either_spelling_and_whole_floats():
+    config = {"max_output_tokens": 100.0, "topP": 0.5, "stop_sequences": ["END"], "responseModalities": ["TEXT"]}
+    exchange = ask("chat", generation_config=config, safetySettings=None, toolConfig={})
+    assert exchange.request.json.items() >= {"max_tokens": 100, "top_p": 0.5, "stop": ["END"]}.items()
+    assert codes(exchange) == []
+
+
+@pytest.mark.parametrize(
+    ("thinking", "effort"),
+    [
+        ({"thinkingLevel": "LOW"}, "low"),
+        ({"thinkingBudget": 0}, "none"),
+        ({"thinking_budget": 9000}, "high"),
+        ({}, None),
+    ],
+)
+def test_thinking_becomes_an_effort(thinking, effort):
+    assert sent("chat", generationConfig={"thinkingConfig": thinking}).get("reasoning_effort") == effort
+
+
+def test_the_openapi_subset_becomes_json_schema():
+    properties = {
+        "my_list": {"type": "ARRAY", "items": {"ref": "#/defs/n"}, "max_items": "2", "nullable": True},
+        "type": {"type": "STRING", "format": "enum", "enum": ["A"], "nullable": True},
+        "either": {"any_of": [{"type": "NUMBER"}], "nullable": True},
+    }
+    schema = {"type": "OBJECT", "properties": properties, "propertyOrdering": [], "defs": {"n": {"type": "INTEGER"}}}
+    assert declared(schema) == {
+        "type": "object",
+        "$defs": {"n": {"type": "integer"}},
+        "properties": {
+            "my_list": {"type": ["array", "null"], "items": {"$ref": "#/$defs/n"}, "maxItems": 2},
+            "type": {"type": ["string", "null"], "enum": ["A", None]},
+            "either": {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        },
+    }
+
+
+def test_upper_case_types_are_lowered_in_a_json_schema_too():
+    schema = {"type": "object", "properties": {"a": {"type": "STRING"}}}
+    assert declared(schema, "parametersJsonSchema")["properties"] == {"a": {"type": "string"}}
+    config = {"responseMimeType": "application/json", "responseJsonSchema": schema}
+    assert '"STRING"' not in json.dumps(sent("chat", generationConfig=config))
+
+
+def test_one_allowed_name_is_a_named_choice():
+    tools = [{"functionDeclarations": [{"name": "add"}, {"name": "sub"}]}]
+    config = {"function_calling_config": {"mode": "any", "allowed_function_names": ["sub"]}}
+    assert sent("chat", tools=tools, tool_config=config)["tool_choice"]["function"] == {"name": "sub"}
+
+
+def test_results_without_ids_pair_by_name_and_order():
+    calls = model(call(args={"n": 1}), call("sub"), call(args={"n": 2}))
+    results = user(result({"error": "No."}, "sub"), result({"output": "one"}), result({"sum": 2}, id="invented"))
+    _, asked, answers = sent("messages", HI, calls, results)["messages"]
+    assert [block["tool_use_id"] for block in answers["content"]] == [block["id"] for block in asked["content"]]
+    told = [(block["content"], block.get("is_error")) for block in answers["content"]]
+    assert told == [("one", None), ("No.", True), ('{"sum":2}', None)]
+
+
+def test_a_result_with_no_call_is_kept_as_text():
+    assert "orphan" in sent("chat", HI, user(result({"output": "orphan"}, id="c1")))["messages"][-1]["content"]
+
+
+def test_url_safe_bytes_reach_the_provider_in_the_standard_alphabet():
+    picture = {"inline_data": {"mime_type": "image/png", "data": "-_8"}}
+    [message] = sent("messages", user(text("See.", thought=False), picture))["messages"]
+    assert message["content"][1]["source"]["data"] == "+/8="
+
+
+def test_what_only_google_can_read_is_reported_and_still_reaches_google():
+    parts = [{"fileData": {"fileUri": "gs://a/b.pdf"}}, {"inlineData": {"mimeType": "audio/wav", "data": "AAAA"}}]
+    fields = {"tools": [{"codeExecution": {}}], "generationConfig": {"responseMimeType": "text/x.enum"}}
+    assert set(codes(ask("chat", user(*parts), **fields))) == {
+        "content.unsupported",
+        "tool.hosted",
+        "option.unsupported",
+    }
+    assert sent("gemini-api", user(*parts), path=ARRAY, **fields) == {"contents": [user(*parts)], **fields}
+
+
+def test_reasoning_returns_from_a_calls_signature_as_gemini_cli_and_the_sdk_send_it():
+    turn = Turn(Reasoning("One???>>>", "s1"), "So.", Reasoning("Two", "s2"), Call("add", id="c1"))
+    words, signed = parts_of("messages", turn)
+    signed["thoughtSignature"] = urlsafe_b64encode(b64decode(signed["thoughtSignature"], validate=True)).decode()
+    history = HI, model(text("One", thought=True)), model(text("S")), model(text("o."), signed), user(result({}))
+    blocks = sent("messages", *history)["messages"][1]["content"]
+    assert [block.get("signature") or block.get("text") or block["id"] for block in blocks] == ["s1", "So.", "s2", "c1"]
+    assert words == text("So.")
+
+
+@pytest.mark.parametrize(
+    ("signature", "lost"), [("skip_thought_signature_validator", False), ("R29vZ2xl", True), ("cxb1!", True)]
+)
+def test_a_signature_that_is_not_ours_never_reaches_another_provider(signature, lost):
+    exchange = ask("chat", HI, model(call() | {"thoughtSignature": signature}), user(result({})))
+    assert signature.encode() not in exchange.request.body
+    assert ("reasoning.state" in codes(exchange)) == lost
+
+
+def test_google_gets_the_placeholder_for_another_providers_call_and_none_of_its_state():
+    parts = parts_of("messages", Turn(Call("add"), Call("add"), Reasoning("Hm.", "secret")))
+    body = {"contents": [HI, model(*parts), user(result({}), result({}))]}
+    for stripped in sent("gemini-api", *body["contents"]), strip_envelopes(body, "gemini"):
+        signatures = [part.get("thoughtSignature") for part in stripped["contents"][1]["parts"]]
+        assert signatures == ["skip_thought_signature_validator", None, None]
+
+
+def test_a_translation_between_gemini_sides_keeps_googles_parts_and_signatures():
+    code = {"executableCode": {"code": "1"}, "thoughtSignature": "b25l"}
+    parts = [text("So.", thoughtSignature="dHdv"), code, call(args={}) | {"thoughtSignature": "ZW5k"}]
+    told = json.loads(ask(TRANSLATED).reply(200, sse(chunk(*parts, finish="STOP"))).body)["candidates"][0]["content"]
+    assert sent(TRANSLATED, HI, told, user(result({})))["contents"][1]["parts"] == parts
+
+
+def test_thoughts_are_shown_only_when_asked_for():
+    turn = Turn(Reasoning("Hm."), "So.")
+    assert [read(streamed("chat", turn, **fields), "gemini").reasoning for fields in ({}, THOUGHTS)] == ["", "Hm."]
+
+
+@pytest.mark.parametrize("upstream", ["chat", "gemini-api"])
+@pytest.mark.parametrize("ending", ["stop", "error"])
+def test_without_alt_sse_the_stream_is_one_array(upstream, ending):
+    out = streamed(upstream, Turn("word " * 40, ending=ending), ARRAY)
+    assert ("error" in json.loads(out)[-1]) == (ending == "error")
+    assert (read(out, "gemini").text, check(out, "gemini")) == ("word " * 40, [])
+
+
+@pytest.mark.parametrize("upstream", ["chat", "gemini-api"])
+def test_a_failure_ends_the_stream_as_bare_json_and_is_the_last_event(upstream):
+    turn = Turn("Hi", failure=Failure(503, "Busy."))
+    assert streamed(upstream, turn).rpartition(b"\n\n")[2].startswith(b'{"error":{"code":50')
+    exchange = ask(upstream, path=STREAM)
+    stream = exchange.events()
+    events = stream.feed(b"".join(render(turn, exchange.profile.protocol))) + stream.close()
+    assert events[-1]["error"]["message"] == "Busy."
+
+
+@pytest.mark.parametrize("upstream", ["chat", "gemini-api"])
+def test_a_keepalive_is_never_a_comment(upstream):
+    exchange = ask(upstream, path=STREAM)
+    stream, frames = exchange.stream(), render(Turn("Hi"), exchange.profile.protocol)
+    out = b"".join(stream.keepalive() + stream.feed(frame) for frame in frames) + stream.close()
+    assert b"data: {}\n\n" in out and check(out, "gemini") == []
+
+
+def test_an_error_has_its_wait_in_the_body_and_an_overflow_googles_words():
+    limited = json.loads(ask("chat").reply(429, b"Slow down.", {"retry-after": "2.5"}).body)["error"]
+    assert (limited["status"], limited["details"][0]["retryDelay"]) == ("RESOURCE_EXHAUSTED", "3s")
+    assert b"exceeds the maximum number of tokens" in ask("messages").reply(400, b"prompt is too long").body
+
+
+def test_a_search_becomes_grounding_with_offsets_in_bytes():
+    cited = {"type": "web_search_result_location", "url": "https://a.example", "title": "A"}
+    content = [
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "hours"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": [cited | {"type": "web_search_result"}]},
+        {"type": "text", "text": "Café: "},
+        {"type": "text", "text": "nine", "citations": [cited]},
+    ]
+    exchange = ask("anthropic", tools=[{"google_search": {}}])
+    reply = json.loads(exchange.reply(200, json.dumps({"content": content, "stop_reason": "pause_turn"})).body)
+    assert exchange.request.json["tools"][0]["name"] == "web_search"
+    assert reply["candidates"][0]["groundingMetadata"] == {
+        "webSearchQueries": ["hours"],
+        "groundingChunks": [{"web": {"uri": "https://a.example", "title": "A"}}],
+        "groundingSupports": [
+            {"segment": {"startIndex": 7, "endIndex": 11, "text": "nine"}, "groundingChunkIndices": [0]}
+        ],
+    }
+
+
+def test_a_request_to_google_goes_byte_for_byte_and_an_alias_only_changes_the_path():
+    body = json.dumps({**HELLO, "cached_content": "cachedContents/1"}).encode()
+    exchange = Bridge("gemini", "gemini-api").begin(body, path=WHOLE, model="gemini-3-flash")
+    assert (exchange.request.body, exchange.request.path) == (body, "/models/gemini-3-flash:generateContent")
+    reply = exchange.reply(200, *render(Turn("Hi"), "gemini", stream=False))
+    assert json.loads(reply.body)["modelVersion"] == "m"
+
+
+def test_googles_own_error_and_finish_reason_pass_through():
+    error = json.dumps({"error": {"code": 429, "message": "No.", "status": "RESOURCE_EXHAUSTED", "details": [{}]}})
+    assert ask("gemini-api").reply(429, error).body == error.encode()
+    capture = sse(chunk(text("A"), finish="MALFORMED_FUNCTION_CALL"))
+    assert ask("gemini-api", path=STREAM).reply(200, capture).body == capture

@@ -1,0 +1,193 @@
+"""Other clients on a Gemini provider."""
+
+import json
+
+import pytest
+
+from codexbridge import Bridge
+from codexbridge.testing import Call, Turn, check, follow_up, opening, read, render
+
+from .helpers import OTHERS, answered, call, chunk, codes, replayed, sse, text, to_gemini
+
+each_client = pytest.mark.parametrize("client", OTHERS)
+PNG = "data:image/png;base64,AAAA"
+SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}}
+TOOL = {"type": "function", "name": "add", "parameters": SCHEMA}
+CODE = {"executableCode": {"language": "PYTHON", "code": "1"}, "thoughtSignature": "Y29kZQ=="}
+
+
+def signed(part, signature="c2ln"):
+    return {**part, "thoughtSignature": signature}
+
+
+def config(exchange):
+    return exchange.request.json.get("generationConfig", {})
+
+
+@each_client
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [signed(call(args={"a": 1})), call(args={"a": 2})],
+        [text("Hm.", thought=True), text("So."), signed(call(id="g1", args={}))],
+        [signed(text("Hm.", thought=True)), text("So.")],
+        [text("Café."), signed(text(""))],
+        [signed(text("Café")), text(" au "), signed(text("lait 🙂"), "dHdv"), text(".")],
+        [signed(text("So.")), text("Hm.", thought=True), signed(call(args={}), "dHdv"), signed(text(""), "ZW5k")],
+        [CODE, {"codeExecutionResult": {"output": "1"}}, signed(text("One."))],
+    ],
+    ids=["parallel", "own id", "thought", "empty text", "in mid-text", "everywhere", "code"],
+)
+def test_each_signature_returns_on_its_own_part(client, parts):
+    back = replayed(client, sse(*map(chunk, parts), chunk(finish="STOP")))
+    assert [part for part in back if "thoughtSignature" in part] == [p for p in parts if "thoughtSignature" in p]
+    assert client == "chat" or back == parts  # a Chat message has one place for all its reasoning
+
+
+def test_a_signature_in_mid_text_does_not_split_the_answer():
+    reply = answered("messages", sse(chunk(text("A")), chunk(signed(text("B"))), chunk(text("C"), finish="STOP")))
+    assert [block["text"] for block in reply["content"] if block["type"] == "text"] == ["ABC"]
+
+
+@each_client
+def test_only_the_first_call_of_another_providers_step_gets_the_placeholder(client):
+    [reply] = render(Turn(Call("add"), Call("add")), client, stream=False)
+    contents = to_gemini(client, **follow_up(client, opening(client), reply)).request.json["contents"]
+    assert [part.get("thoughtSignature") for part in contents[1]["parts"]] == ["skip_thought_signature_validator", None]
+    assert [part["functionResponse"]["name"] for part in contents[2]["parts"]] == ["add", "add"]
+
+
+def test_the_path_names_the_model_and_the_key_has_its_header():
+    body = opening("chat", stream=True) | {"model": "a/../b?c"}
+    request = Bridge("chat", "gemini-api").begin(body, api_key="k").request
+    assert request.url.endswith(".com/v1beta/models/a%2F..%2Fb%3Fc:streamGenerateContent?alt=sse")
+    assert request.headers["x-goog-api-key"] == "k"
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "expected"),
+    [
+        ("gemini-3-flash", "minimal", {"includeThoughts": True, "thinkingLevel": "MINIMAL"}),
+        ("gemini-3-pro", "none", {"includeThoughts": True, "thinkingLevel": "LOW"}),
+        ("gemini-2.5-flash", "none", {"thinkingBudget": 0}),
+        ("gemini-2.5-pro", "medium", {"includeThoughts": True, "thinkingBudget": 8192}),
+        ("gemini-2.0-flash", "high", None),
+    ],
+)
+def test_effort_is_a_level_or_a_budget_as_the_model_takes_it(model, effort, expected):
+    assert config(to_gemini("chat", model, reasoning_effort=effort)).get("thinkingConfig") == expected
+
+
+def test_options_and_the_format_go_in_the_generation_config():
+    wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA, "strict": True}}
+    exchange = to_gemini("chat", stop="END", max_tokens=9, response_format=wanted)
+    assert config(exchange) == {
+        "responseMimeType": "application/json",
+        "responseJsonSchema": SCHEMA,
+        "stopSequences": ["END"],
+        "maxOutputTokens": 9,
+    }
+    assert codes(exchange) == []
+
+
+def test_a_bound_that_google_ignores_is_checked_here():
+    schema = {"type": "object", "properties": {"a": {"type": "string", "maxLength": 1}}}
+    wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema, "strict": True}}
+    reply = to_gemini("chat", response_format=wanted).reply(200, sse(chunk(text('{"a":"long"}'), finish="STOP")))
+    assert b"breaks the requested schema" in reply.body
+
+
+def test_a_named_choice_allows_only_that_function():
+    body = to_gemini("responses", tools=[TOOL], tool_choice={"type": "function", "name": "add"}).request.json
+    assert body["toolConfig"] == {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["add"]}}
+
+
+def test_a_name_that_begins_with_a_digit_is_made_legal():
+    assert check(to_gemini("responses", tools=[TOOL | {"name": "2fa"}]).request.body, "gemini") == []
+
+
+def test_search_runs_beside_functions_only_where_the_model_can():
+    tools = [TOOL, {"type": "web_search", "filters": {"allowed_domains": ["a.example"]}}]
+    new, old = (to_gemini("responses", model, tools=tools) for model in ("gemini-3-flash", "gemini-2.5-pro"))
+    assert new.request.json["tools"][1:] == [{"googleSearch": {}}]
+    assert new.request.json["toolConfig"] == {"includeServerSideToolInvocations": True}
+    assert (len(old.request.json["tools"]), codes(old)[-1]) == (1, "tool.hosted")
+
+
+def test_a_search_that_may_not_run_is_not_offered():
+    assert "tools" not in to_gemini("responses", tools=[{"type": "web_search"}], tool_choice="none").request.json
+
+
+def test_media_is_inline_or_by_address_and_follows_the_results():
+    shown = [{"type": "input_image", "image_url": "https://a.example/b.PNG?c"}]
+    shown += [{"type": "input_file", "file_url": "https://a.example/paper"}]
+    items = [
+        {"role": "system", "content": [{"type": "input_image", "image_url": PNG}]},
+        {"role": "user", "content": shown},
+        {"type": "function_call", "call_id": "c", "name": "look", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_image", "image_url": PNG}]},
+    ]
+    inline = {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}
+    first, asked, _, results = (each["parts"] for each in to_gemini("responses", input=items).request.json["contents"])
+    assert [part["fileData"]["mimeType"] for part in asked] == ["image/png", "application/pdf"]
+    assert first == [inline]
+    assert "functionResponse" in results[0] and results[-1] == inline
+
+
+def test_grounding_becomes_a_search_with_citations():
+    grounding = {
+        "webSearchQueries": ["hours"],
+        "groundingChunks": [{"retrievedContext": {}}, {"web": {"uri": "https://a.example", "title": "A"}}],
+        "groundingSupports": [{"segment": {"text": "nine"}, "groundingChunkIndices": [0, 1, 7]}] * 2
+        + [{"groundingChunkIndices": [1]}],
+    }
+    capture = sse(chunk(text("Café: nine")), chunk(text(" to nine."), finish="STOP", groundingMetadata=grounding))
+    message, search = answered("responses", capture)["output"]
+    spans = [(cited["start_index"], cited["end_index"]) for cited in message["content"][0]["annotations"]]
+    assert spans == [(6, 10), (14, 18), (0, 19)]
+    assert (message["phase"], search["action"]["query"]) == ("final_answer", "hours")
+
+
+def test_usage_counts_thoughts_and_what_googles_tools_read():
+    counts = {"promptTokenCount": 5, "toolUsePromptTokenCount": 2, "candidatesTokenCount": 3, "thoughtsTokenCount": 4}
+    capture = sse(chunk(text("A")) | {"usageMetadata": counts}, chunk(finish="STOP") | {"usageMetadata": {}})
+    usage = answered("chat", capture)["usage"]
+    assert (usage["prompt_tokens"], usage["completion_tokens"]) == (7, 7)
+
+
+def test_a_stream_that_comes_as_an_array_is_read():
+    capture = json.dumps([chunk(text("A")), chunk(text("B"), index=1), chunk(text("C"), finish="STOP")]).encode()
+    assert read(to_gemini("chat", stream=True).reply(200, capture).body, "chat").text == "AC"
+
+
+OPEN = call(willContinue=True)
+
+
+@pytest.mark.parametrize(
+    ("capture", "words"),
+    [
+        (sse(chunk(text("A"), finish="STOP"), chunk(text("B"))), "broke off"),
+        (sse(chunk(text("A"), finish="OTHER", finishMessage="Who knows.")), "OTHER. Who knows."),
+        (sse(chunk(text("A")), {"error": {"code": 503, "message": "Busy."}}), "Busy."),
+        (b'{"message": "No route."}', "No route."),
+        (sse(chunk(OPEN, finish="STOP")), "cut off"),
+        (sse(chunk(OPEN, call(), finish="STOP")), "cut off"),
+        (sse(chunk(call(partialArgs=[{"jsonPath": "a b", "boolValue": True}]), finish="STOP")), "JSON path"),
+        (sse(chunk(call(partialArgs=[{"jsonPath": "$.a[9]", "boolValue": True}]), finish="STOP")), "unreadable"),
+    ],
+)
+def test_a_failure_says_why(capture, words):
+    assert words in answered("chat", capture)["error"]["message"]
+
+
+def test_a_call_to_an_unknown_tool_is_for_the_client_to_refuse():
+    [choice] = answered("chat", sse(chunk({"functionCall": {}}, call("nope"), finish="UNEXPECTED_TOOL_CALL")))[
+        "choices"
+    ]
+    assert [each["function"]["name"] for each in choice["message"]["tool_calls"]] == ["nope"]
+
+
+def test_a_filter_keeps_googles_explanation():
+    capture = json.dumps({"promptFeedback": {"blockReason": "OTHER", "blockReasonMessage": "Blocked."}}).encode()
+    [choice] = answered("chat", capture)["choices"]
+    assert (choice["finish_reason"], choice["message"]["refusal"]) == ("content_filter", "Blocked.")
