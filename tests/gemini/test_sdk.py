@@ -1,5 +1,6 @@
 """The real google-genai SDK, over the transport and through the gateway."""
 
+import shlex
 import sys
 
 import httpx2
@@ -16,15 +17,9 @@ from .helpers import HELLO
 LOOPBACK = "http://127.0.0.1:9"
 KEY = "alices-own-long-dummy-key"
 GATEWAY = """
-[keys.alice]
-key_variable = "ALICE_KEY"
-
-[upstreams.local]
-profile = "chat"
-base_url = "{url}"
-
 [[models.coder]]
-upstream = "local"
+upstream = "chat"
+base_url = "{url}"
 """
 
 
@@ -72,10 +67,11 @@ def test_tokens_are_estimated_or_counted_by_google():
 
 def test_the_gateway_takes_a_key_in_either_place_lists_its_models_and_logs_no_key(run_server, tmp_path):
     config, log = tmp_path / "gateway.toml", tmp_path / "log"
-    with serve(ScriptedProvider(lambda request: "Hi.")) as upstream, log.open("w") as output:
+    with serve(ScriptedProvider(lambda request: "Hi.")) as upstream:
         config.write_text(GATEWAY.format(url=upstream))
-        command = sys.executable, "-m", "codexbridge", "serve", "--port", "{port}", "--config", str(config)
-        with run_server(*command, env={"ALICE_KEY": KEY}, stdout=output, stderr=output) as (_, port):
+        command = "sh", "-c", f'exec "$0" "$@" >{shlex.quote(str(log))} 2>&1', sys.executable
+        command += "-m", "codexbridge", "serve", "--port", "{port}", "--config", str(config)
+        with run_server(*command, env={"CODEXBRIDGE_CLIENT_KEYS": KEY}) as (_, port):
             url = f"http://127.0.0.1:{port}"
             client = genai.Client(api_key=KEY, vertexai=False, http_options=types.HttpOptions(base_url=url))
             assert [model.name for model in client.models.list()] == ["models/coder"]
