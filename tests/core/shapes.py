@@ -2,12 +2,13 @@
 
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from anthropic.types import RawMessageStreamEvent
 from openai.types import ImageEditStreamEvent, ImageGenStreamEvent
 from openai.types.chat import ChatCompletionChunk
 from openai.types.responses import ResponseStreamEvent
+from typing_extensions import is_typeddict
 
 from codexbridge import types
 

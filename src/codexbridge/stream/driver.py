@@ -278,12 +278,14 @@ class Stream(Generic[Out]):
     def _settle_lane(self) -> None:
         if (lane := self._lane) is not None:
             lane.settle()
-            if lane.last_frame and self._forwarder is not None:
-                self._forwarder.last, lane.last_frame = lane.last_frame, b""
+            if lane.forwards and lane.last_frame and self._forwarder is not None:
+                self._forwarder.last = lane.last_frame
 
     def _leave_lane(self) -> None:
         if self._lane is not None:
             self._settle_lane()
+            if self._lane.last_frame and self._machine.ending is None:
+                self._reader.catch_up(self._lane.last_frame)
             self._room -= self._scout.leave(self._lane)
             self._lane = None
 

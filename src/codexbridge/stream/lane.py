@@ -88,7 +88,7 @@ class Lane:
         self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self.forwards = False  # the client gets the frame itself
-        self.last_frame = b""  # the last that it forwarded
+        self.last_frame = b""  # the last that it recognised
         self._is_open = False
         self._trigger: Callable[[bytes], object] | None = None
         self._carried = bytearray()
@@ -120,6 +120,7 @@ class Lane:
             data = text.encode()
             spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
         self.room -= size
+        self.last_frame = frame
         trigger = self._trigger
         if not self._is_open or (trigger is not None and trigger(data)):
             return data.decode()
@@ -127,10 +128,7 @@ class Lane:
         if (writer := self._numbering) is not None:
             writer.sequence = (number := writer.sequence) + 1
             return self._head + spelled + self._tail % number
-        if self.forwards:
-            self.last_frame = frame
-            return frame
-        return self._head + spelled + self._tail
+        return frame if self.forwards else self._head + spelled + self._tail
 
     def settle(self) -> None:
         """Add what was carried to its blocks. This must come before anything else looks at them."""

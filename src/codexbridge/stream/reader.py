@@ -27,7 +27,7 @@ class Reader:
 
     # For the fast lane.
     volatile_keys: tuple[bytes, ...] = ()
-    """The bytes before each number or word that varies from event to event, and that `read` ignores."""
+    """The bytes before each number or word that varies from event to event. Only `catch_up` sees them."""
     copies = 1
     """How many times the event last read spelled the fragment that `read` returned."""
 
@@ -59,6 +59,9 @@ class Reader:
 
     def end(self) -> None:
         """The input is over and the turn has not ended. Finish it if what was read amounts to a whole turn."""
+
+    def catch_up(self, frame: bytes) -> None:
+        """Take the last frame that the lane read in this reader's stead, for values such as running token counts."""
 
     def edited(self, event: Json) -> Json | None:
         """The event to forward in place of this one, or None to withhold it."""
