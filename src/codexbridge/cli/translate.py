@@ -99,8 +99,8 @@ def _reply_exchange(args: argparse.Namespace, capture: bytes, *, streaming: bool
 
 def _begin(bridge: Bridge[Any], request: bytes, path: str | None) -> Exchange[Any]:
     """A saved request may name no model, and none is needed to see its translation."""
-    is_named = path or (loads_object(request) or {}).get("model")
-    return bridge.begin(request, path=path, model=None if is_named else "model")
+    body = None if path else loads_object(request)
+    return bridge.begin({"model": "model", **body} if body and "model" not in body else request, path=path)
 
 
 def _client(name: str) -> str:

@@ -1,6 +1,6 @@
 """Reads the conversation in a Gemini client's request."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
@@ -14,6 +14,7 @@ from .signatures import PLACEHOLDER, WHOLE_PART, Carried, is_ours, unpack
 _ROLES = {"user": "user", "model": "assistant", "function": "user", "tool": "user", "system": "system"}
 _PLACEHOLDERS = (PLACEHOLDER, "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=")  # as it is, and in base64
 _GOOGLES_FILES = "https://generativelanguage.googleapis.com/"
+_USUAL_KEYS = {"functionCall", "functionResponse", "thoughtSignature"}  # nothing in these needs respelling
 _RESULT_KEYS = ("output", "result", "content", "error")
 
 
@@ -27,7 +28,7 @@ class ContentsReader:
         self._at = 0
         self._said: list[str] = []  # the model's text and thoughts, since its last part of another kind
         self._thought: list[str] = []
-        self._waiting: defaultdict[str, dict[str, None]] = defaultdict(dict)  # by name, the ids of unanswered calls
+        self._waiting: defaultdict[str, OrderedDict[str, None]] = defaultdict(OrderedDict)  # unanswered ids, by name
         self._call_ids: set[str] = set()
 
     def read(self, contents: list[wire.Content]) -> None:
@@ -45,7 +46,7 @@ class ContentsReader:
                 if len(raw) == 1 and type(text := raw.get("text")) is str:
                     self._add_text(text)
                 else:
-                    self._read_part(wire.respelled(raw), position)
+                    self._read_part(raw if raw.keys() <= _USUAL_KEYS else wire.respelled(raw), position)
         self._add_words()
 
     def _read_part(self, raw: Json, position: int) -> None:
@@ -60,7 +61,7 @@ class ContentsReader:
             call_id = call.id or f"call_{ID_MARK}_{at}_{position}"
             self._waiting[call.name][call_id] = None
             self._call_ids.add(call_id)
-            self._items.append(Call(call_id, call.name, dumps_text(call.args), at))
+            self._items.append(Call(call_id, call.name, dumps_text(call.args or {}), at))
         elif part.text is None and raw.keys() - {"thought", "thoughtSignature"}:
             self._add_words()
             self._add_part(read_part(raw, path))
@@ -86,14 +87,14 @@ class ContentsReader:
         else:
             self._items.append(Message(self._role, [part], self._at))
 
-    def _add_words(self, signature: str = "") -> None:
+    def _add_words(self, signature: str | None = None) -> None:
         """Add the model's text, with the reasoning that `signature` carries back where it stood."""
         if not (self._said or self._thought or signature):
             return
         add, at = self._items.append, self._at
         text, thought = "".join(self._said), "".join(self._thought)
         self._said, self._thought = [], []
-        carried = unpack(signature) if is_ours(signature) else None
+        carried = unpack(signature) if signature and is_ours(signature) else None
         if carried is None:
             carried = [Carried("", thought, 0)] if thought else []
             if signature and signature not in _PLACEHOLDERS:
@@ -109,14 +110,16 @@ class ContentsReader:
 
     def _add_result(self, result: wire.FunctionResponse, path: str) -> None:
         """A result whose id names no call answers the first waiting call of its name."""
-        waiting, call_id = self._waiting[result.name], result.id
+        name, call_id, response = result.name or "", result.id or "", result.response or {}
+        waiting = self._waiting[name]
         if call_id not in self._call_ids:
-            call_id = next(iter(waiting), call_id or result.name)
+            call_id = next(iter(waiting), call_id or name)
         waiting.pop(call_id, None)
-        key, value = next(iter(result.response.items()), ("output", ""))
-        is_wrapper = len(result.response) <= 1 and key in _RESULT_KEYS
-        parts: list[Part] = [Text(value if is_wrapper and type(value) is str else dumps_text(result.response))]
-        parts += [read_part(raw, f"{path}.functionResponse.parts[{at}]") for at, raw in enumerate(result.parts)]
+        key, value = next(iter(response.items()), ("output", ""))
+        is_wrapper = len(response) <= 1 and key in _RESULT_KEYS
+        parts: list[Part] = [Text(value if is_wrapper and type(value) is str else dumps_text(response))]
+        for at, raw in enumerate(result.parts or ()):
+            parts.append(read_part(wire.respelled(raw), f"{path}.functionResponse.parts[{at}]"))
         self._items.append(Result(call_id, parts, self._at, is_wrapper and key == "error" and bool(value)))
 
 

@@ -64,21 +64,21 @@ class Media(Record, rename="camel"):
 
 class FunctionCall(Record):
     name: str
-    args: Json = {}
-    id: str = ""
+    args: Json | None = None
+    id: str | None = None
 
 
 class FunctionResponse(Record):
-    name: str = ""
-    response: Json = {}
-    id: str = ""
-    parts: list[Json] = []
+    name: str | None = None
+    response: Json | None = None
+    id: str | None = None
+    parts: list[Json] | None = None
 
 
 class Part(Record, rename="camel"):
     text: str | None = None
     thought: bool = False
-    thought_signature: str = ""
+    thought_signature: str | None = None
     function_call: FunctionCall | None = None
     function_response: FunctionResponse | None = None
     inline_data: Media | None = None

@@ -1,0 +1,46 @@
+"""`codexbridge translate` and `codexbridge check` on Gemini's traffic."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from codexbridge.testing import Turn, check, read, render
+
+from .helpers import HELLO, STREAM, chunk, sse, text
+
+
+def run(*arguments, given):
+    return subprocess.run([sys.executable, "-m", "codexbridge", *arguments], input=given, capture_output=True)
+
+
+@pytest.mark.parametrize(("path", "model"), [([], "model"), (["--path", STREAM], "m")])
+def test_a_request_is_translated_with_or_without_its_path(path, model):
+    done = run("translate", "--from", "gemini", "--to", "chat", *path, given=json.dumps(HELLO).encode())
+    assert json.loads(done.stdout)["model"] == model
+
+
+@pytest.mark.parametrize("protocol", ["gemini", "chat"])
+def test_the_name_gemini_stands_for_whichever_of_googles_endpoints_sent_the_stream(protocol):
+    done = run("translate", "--from", "gemini", "--to", "messages", given=b"".join(render(Turn("Hi."), protocol)))
+    assert read(done.stdout, "messages").text == "Hi."
+
+
+def test_an_error_is_replayed_with_its_status():
+    done = run("translate", "--from", "chat", "--to", "gemini", "--status", "503", given=b"Try later.")
+    assert (done.returncode, json.loads(done.stdout)["error"]["status"]) == (1, "UNAVAILABLE")
+
+
+@pytest.mark.parametrize(
+    ("extra", "rule"),
+    [
+        (b": keepalive\n\n", "data-only"),
+        (b"data: [DONE]\n\n", "data-only"),
+        (sse({"error": {"code": 500, "message": "No.", "status": "INTERNAL"}}), "data-only"),
+        (sse(chunk(text("", thoughtSignature="not base64!"))), "shape"),
+        (sse(chunk(text("More."))), "ending"),
+    ],
+)
+def test_the_checks_find_what_breaks_geminis_clients(extra, rule):
+    assert [finding.rule for finding in check(sse(chunk(text("Hi."), finish="STOP")) + extra)] == [rule]
