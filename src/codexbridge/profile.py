@@ -145,6 +145,8 @@ class Profile:
 
     roles: tuple[Literal["system", "developer"], ...] = ("system", "developer")
     """All. The roles that it takes for instructions. Without `system`, instructions go up as the user's words."""
+    phases: bool = False
+    """Responses. Set this if its model marks messages as commentary or final answer, and wants the marks back."""
     notice_role: Literal["user", "system", "developer"] = _PLAIN
     """Chat and Responses. The role for a system message in mid-conversation."""
     joins_user_messages: bool = False
@@ -173,7 +175,9 @@ class Profile:
     text_calls: bool = True
     """All. Whether a tool call that the model writes as text becomes a call."""
     mends_arguments: bool = True
-    """All. Whether a call's arguments are mended where they have exactly one reading."""
+    """All. Whether a call's name and arguments are mended where they have exactly one reading."""
+    mends_repeats: bool = True
+    """All. Whether text is read once where each fragment repeats all that came before it."""
     emulates_stop: bool = True
     """All. Whether the text is cut at a stop sequence that the provider was not given."""
     tool_choices: tuple[Literal["auto", "none", "required", "named"], ...] = ("auto", "none", "required", "named")
@@ -251,6 +255,18 @@ class Profile:
     def for_model(self, model: str) -> Self:
         """This profile under the first entry of `models` whose pattern matches, in any letter case."""
         return self._variant_for(model[:_LONGEST_MODEL_NAME]) if self.models else self
+
+    def wire_name(self, option: str) -> str | None:
+        """The provider's name for an option, or None if it does not take it."""
+        name = self.fields.get(option)
+        return None if name in self.refused_fields else name
+
+    @property
+    def role_of_notices(self) -> str:
+        """`notice_role`, or the nearest role that the provider takes."""
+        if self.notice_role == "user" or self.notice_role in self.roles:
+            return self.notice_role
+        return "system" if "system" in self.roles else "user"
 
     def thinks_at(self, effort: str | None) -> bool:
         """Whether the model thinks when a client asks for this effort, or for none."""

@@ -1,8 +1,11 @@
 """Output formats: respelled where the provider enforces them, and prompted and checked where it does not."""
 
 import contextlib
+import json
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -154,10 +157,10 @@ def test_a_schema_cannot_make_us_fetch_a_url():
             server.accept()
 
 
-def doubling(link, **root):
-    """Sixty levels, each of which uses the next twice."""
-    levels = {f"d{at}": link(f"#/$defs/d{at + 1}") for at in range(60)}
-    return {**root, "$ref": "#/$defs/d0", "$defs": {**levels, "d60": {"type": "null"}}}
+def doubling(link, depth=14, **root):
+    """Levels, each of which uses the next several times."""
+    levels = {f"d{at}": link(f"#/$defs/d{at + 1}") for at in range(depth)}
+    return {**root, "$ref": "#/$defs/d0", "$defs": {**levels, f"d{depth}": {"type": "null"}}}
 
 
 TRAP = "^(a+)+$"
@@ -169,13 +172,16 @@ COSTLY = {
         f'["{BAIT}"]',
     ),
     "property names": ({"propertyNames": {"pattern": TRAP}}, f'{{"{BAIT}":1}}'),
-    "alternatives": (doubling(lambda ref: {"anyOf": [{"$ref": ref}] * 2}), "1"),
+    "alternatives": (doubling(lambda ref: {"anyOf": [{"$ref": ref}] * 9}), "1"),
+    "recursive alternatives": (
+        {"type": "array", "anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "minItems": 1}]},
+        "[" * 60 + "1" + "]" * 60,
+    ),
     "unevaluated properties": (
-        doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, unevaluatedProperties=False),
+        doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, 29, unevaluatedProperties=False),
         "{}",
     ),
-    "unevaluated items": (doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, unevaluatedItems=False), "[]"),
-    "a reference to itself": ({"$ref": "#"}, "1"),
+    "unevaluated items": (doubling(lambda ref: {"$ref": ref, "$dynamicRef": ref}, 29, unevaluatedItems=False), "[]"),
 }
 
 
@@ -185,7 +191,7 @@ def test_a_schema_cannot_make_us_hang(schema, text):
 
 
 @pytest.mark.parametrize(
-    "schema", [{"pattern": f"(?={TRAP})"}, {"patternProperties": {TRAP: {}}, "additionalProperties": False}]
+    "schema", [{"pattern": f"(?={TRAP})"}, {"patternProperties": {f"(?={TRAP})": {}}, "additionalProperties": False}]
 )
 def test_what_cannot_be_checked_in_linear_time_is_skipped_and_reported(schema):
     assert "format.unchecked" in losses(begin("responses", "deepseek", **wanting(schema)))
@@ -212,3 +218,69 @@ def test_a_wrong_type_anywhere_in_a_strict_schema_is_refused_or_applied():
 )
 def test_a_guard_never_fails_a_valid_answer(schema, text):
     assert verdict(schema, text) is None
+
+
+def test_every_price_in_cents_is_a_multiple_of_a_cent():
+    prices = str([cents / 100 for cents in range(10_000)])
+    assert verdict({"items": {"multipleOf": 0.01}}, prices) is None
+    assert verdict({"multipleOf": 0.01}, "19.995") == "invalid_output_format"
+
+
+def test_a_valid_tree_passes_a_recursive_union():
+    kinds = [{"properties": {"of": {"$ref": "#"}, "op": {"const": op}}, "required": ["op"]} for op in "abcd"]
+    schema, tree = {"anyOf": [*({"type": "object", **kind} for kind in kinds), {"type": "integer"}]}, "1"
+    for _ in range(7):
+        tree = f'{{"of":{tree},"op":"d"}}'
+    assert (verdict(schema, tree), verdict(schema, tree.replace("1", "null"))) == (None, "invalid_output_format")
+
+
+def test_a_long_answer_passes_a_wide_union():
+    kinds = [{"properties": {"kind": {"const": number}}, "required": ["kind"]} for number in range(40)]
+    assert verdict({"items": {"anyOf": kinds}}, json.dumps([{"kind": 39}] * 500)) is None
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"anyOf": [{"const": number} for number in range(16_000)]},
+        {"type": ["string"] * 2000},
+        {"$ref": "#"},
+        doubling(lambda ref: {"anyOf": [{"$ref": ref}] * 2}, 60),
+    ],
+    ids=["many alternatives", "repeated types", "a circle", "a long chain"],
+)
+def test_a_schema_past_the_limits_is_refused_before_the_model_is_asked(schema):
+    with refused(RequestError, code="invalid_schema"):
+        verdict(schema)
+
+
+MANY_PATTERNS = """
+import json, resource, sys
+from codexbridge import Bridge
+
+def check(schema, answer):
+    wanted = {"format": {"type": "json_schema", "name": "n", "schema": schema, "strict": True}}
+    exchange = Bridge("responses", "deepseek").begin({"model": "m", "input": "Hi.", "text": wanted})
+    reply = {"choices": [{"message": {"content": json.dumps(answer)}, "finish_reason": "stop"}]}
+    print(exchange.reply(200, json.dumps(reply)).status)
+
+resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+for pattern in sys.argv[1:]:
+    check({"properties": {f"p{n}": {"pattern": f"^{pattern}x{n}$"} for n in range(200)}}, {"p7": "ax7"})
+    check({"properties": {f"p{n}": {"pattern": f"^{pattern}x{n}$"} for n in range(200)}}, {"p7": "!"})
+links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(29)}
+check({"$ref": "#/$defs/d0", "$defs": links | {"d29": {"items": {"$ref": "#"}}}}, json.loads("[" * 120 + "]" * 120))
+check({"$ref": "#/$defs/0", "$defs": {n: {"items": {"$ref": f"#/$defs/{(n + 1) % 4000}"}} for n in range(4000)}}, [])
+"""
+
+
+def test_large_patterns_and_deep_references_fit_in_a_small_process():
+    patterns = [r"\w{1,100}", r"\p{L}{1,100}"]  # the second is too large for its share of memory, and is skipped
+    statuses = subprocess.check_output([sys.executable, "-c", MANY_PATTERNS, *patterns], text=True).split()
+    assert statuses == ["200", "502", "200", "200", "200", "200"]
+
+
+def test_a_schema_cannot_make_us_read_a_file(tmp_path):
+    (tmp_path / "schema.json").write_text("{}")
+    with refused(RequestError, code="invalid_schema"):
+        verdict({"$ref": (tmp_path / "schema.json").as_uri()}, "{}")

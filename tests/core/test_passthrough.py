@@ -160,7 +160,7 @@ def test_token_counting_is_forwarded_only_where_it_exists():
 
 
 def test_our_ids_and_unsigned_reasoning_never_reach_a_vendor():
-    output = final("chat", sse(*STREAMS["chat"]), tools=[{"type": "web_search"}])["output"]
+    output = final("chat", sse(*STREAMS["chat"]), tools=[{"type": "web_search"}, function()])["output"]
     items = sent("responses", "openai-responses", [user(), *output, result()])["input"]
     assert kinds(items[1:]) == ["message", "function_call", "function_call_output"]
     assert not any("id" in item for item in items)

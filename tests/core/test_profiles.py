@@ -52,6 +52,11 @@ ENDPOINTS = {
     "vllm": "http://localhost:8000/v1/chat/completions",
     "ollama": "http://localhost:11434/v1/chat/completions",
     "llama.cpp": "http://127.0.0.1:8080/v1/chat/completions",
+    "sglang": "http://127.0.0.1:30000/v1/chat/completions",
+    "lmstudio": "http://localhost:1234/v1/chat/completions",
+    "together": "https://api.together.xyz/v1/chat/completions",
+    "cerebras": "https://api.cerebras.ai/v1/chat/completions",
+    "huggingface": "https://router.huggingface.co/v1/chat/completions",
 }
 NOT_QUIRKS = {"name", "protocol", "base_url", "key_variable", "sources", "text_calls"}
 
@@ -141,7 +146,7 @@ ADAPTIVE = {"thinking": {"type": "adaptive", "display": "summarized"}}
         *((name, "m", "high", ON) for name in ("zhipu", "xiaomi", "moonshot")),
         ("zhipu", "GLM-5.3", "max", {"reasoning_effort": "max"}),
         ("minimax", "MiniMax-M3", "high", {"thinking": {"type": "adaptive"}}),
-        ("moonshot", "kimi-k3", "none", {}),
+        ("moonshot", "kimi-k3", "none", {"reasoning_effort": "low"}),
         ("qwen", "m", "high", {"enable_thinking": True}),
         ("openrouter", "m", "high", {"reasoning": {"effort": "high"}}),
         ("groq", "llama-3", "high", {}),
@@ -250,7 +255,8 @@ def test_a_token_limit_is_lowered_to_the_models(upstream, model, limit):
 @pytest.mark.parametrize(
     ("model", "choice", "thinking", "reported"),
     [
-        ("claude-opus-5", "any", "disabled", ["reasoning.off"]),
+        ("claude-opus-4-5", "any", "disabled", ["reasoning.off"]),
+        ("claude-opus-4-6", "any", "adaptive", []),
         ("claude-fable-5", "any", "adaptive", []),
         ("claude-haiku-5-5", "any", "adaptive", []),
         ("claude-fable-5-1", "auto", "adaptive", ["tool.choice"]),
@@ -330,7 +336,11 @@ def test_a_local_server_that_refuses_a_prefill_gets_the_user_last(upstream, mode
     ("upstream", "model", "sees"),
     [
         ("deepseek", "deepseek-vision", True),
-        ("zhipu", "glm-4.6v", True),
+        *(("deepseek", model, True) for model in ("deepseek-flash", "deepseek-v4-flash", "deepseek-v9")),
+        ("deepseek", "deepseek-v4-pro", False),
+        *(("zhipu", model, True) for model in ("glm-4.6v", "glm-5.3-flash", "glm-5.4")),
+        *(("zhipu", model, False) for model in ("glm-4.7", "glm-5", "glm-5.2", "glm-5.3")),
+        ("groq", "openai/gpt-oss-120b", False),
         ("minimax", "MiniMax-M3", True),
         ("xiaomi", "mimo-v2.5", True),
         ("xiaomi", "mimo-v2.6-pro", True),
@@ -363,9 +373,9 @@ def test_a_name_may_be_in_any_case():
 
 
 def test_a_derived_profile_keeps_the_rest_and_leaves_the_original():
-    mine = profile("deepseek", images="all")
+    mine = profile("deepseek", images="none")
     made = Bridge("chat", mine)
-    assert (mine.images, mine.formats, PROFILES["deepseek"].images) == ("all", ("json_object",), "none")
+    assert (mine.images, mine.formats, PROFILES["deepseek"].images) == ("none", ("json_object",), "all")
     assert (made.client, made.upstream) == ("chat", mine)
     with pytest.raises(dataclasses.FrozenInstanceError):
         mine.images = "none"
@@ -379,7 +389,7 @@ def test_another_protocol_brings_its_own_plain_values():
     "change",
     [
         {"novel": 1},
-        {"protocol": "gemini"},
+        {"protocol": "novel"},
         {"images": "some"},
         {"call_id_pattern": "("},
         {"models": {"*": {"novel": 1}}},

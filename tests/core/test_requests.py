@@ -150,7 +150,7 @@ def test_rarer_content_keeps_its_meaning(client, upstream, part, expected):
 @pytest.mark.parametrize(
     ("client", "upstream", "part"),
     [
-        ("responses", "deepseek", MEDIA["inline image"]["responses"]),
+        ("responses", profile("chat", images="none"), MEDIA["inline image"]["responses"]),
         ("responses", "deepseek", MEDIA["PDF"]["responses"]),
         ("responses", "ollama", MEDIA["remote image"]["responses"]),
         ("responses", "chat", {"type": "input_file", "file_url": URL}),
@@ -169,7 +169,7 @@ def test_content_that_a_provider_cannot_read_becomes_a_note_and_is_reported(clie
 
 def test_images_in_old_tool_results_do_not_reach_a_text_model():
     history = [user(), call(), result(output=[MEDIA["inline image"]["responses"]]), assistant("A cat."), user()]
-    body = sent("responses", "deepseek", history)
+    body = sent("responses", "deepseek", history, model="deepseek-v4-pro")
     assert roles(body) == ["user", "assistant", "tool", "assistant", "user"]
     assert "image" in body["messages"][2]["content"]
 
@@ -190,6 +190,7 @@ def test_a_sub_agents_task_is_user_text_unless_it_is_real_ciphertext(upstream):
 def test_every_input_item_that_the_sdk_knows_is_translated_or_reported(upstream, kind):
     item = {"type": kind, "role": "user", "content": "a", "name": "a", "tools": [function()], "output": "a"}
     item |= {"call_id": "c1", "summary": [{"type": "summary_text", "text": "a"}]}
+    item |= {"tools": {"add": [function()]}} if kind == "configuration_update" else {}
     exchange = begin("responses", upstream, [user(), item, assistant("Yes."), user()])
     assert losses(exchange) or exchange.request.json != sent("responses", upstream, [user(), assistant("Yes."), user()])
 
@@ -273,7 +274,7 @@ def test_effort_is_read_in_every_spelling(client, fields, effort):
         ("gemini", "max", "high", ["effort.nearest"]),
         ("gemini", "minimal", "low", ["effort.nearest"]),
         ("gemini", "novel", None, ["effort.unsupported"]),
-        ("xai", "high", None, ["effort.unsupported"]),
+        ("groq", "high", None, ["effort.unsupported"]),
         (profile("chat", efforts={"high": {}}), "high", None, []),
     ],
 )
@@ -328,13 +329,11 @@ def test_a_probes_tiny_cap_is_raised_to_what_responses_takes():
         ("responses", {"background": True}, "background"),
         ("chat", {"n": 2}, "n"),
         ("chat", {"messages": [{"role": "robot"}]}, "messages[0].role"),
-        ("chat", {"messages": [{"role": "tool", "content": "3"}]}, "messages[0].tool_call_id"),
         ("chat", {"messages": [user([{"type": "image_url"}])]}, "messages[0].content[0].image_url"),
         ("chat", {"messages": [assistant("a", tool_calls=[{}])]}, "messages[0].tool_calls[0].function.name"),
         ("chat", {"tools": [{"type": "function"}]}, "tools[0].function"),
         ("messages", {"messages": [{"role": "tool", "content": "3"}]}, "messages[0].role"),
         ("messages", {"messages": [{"role": "user"}]}, "messages[0].content"),
-        ("messages", {"messages": [user([{"type": "tool_result"}])]}, "messages[0].content[0].tool_use_id"),
         ("messages", {"messages": [assistant([{"type": "tool_use"}])]}, "messages[0].content[0].name"),
         ("messages", {"system": [{"type": "text"}]}, "system[0].text"),
         ("messages", {"tools": [{}]}, "tools[0].name"),
@@ -391,7 +390,6 @@ def test_a_supplied_history_stands_for_the_previous_response(upstream):
         ("responses", {"input": [user(), {"type": "mcp_call"}]}, "input[1]"),
         ("responses", {"input": [user() | {"novel": 1}] * 2}, "input[].novel"),
         ("chat", {"messages": [user() | {"name": "Ann"}]}, "messages[].name"),
-        ("chat", {"stop": "END"}, "stop"),
         ("chat", {"tools": [{"type": "retrieval"}]}, "tools[retrieval]"),
         ("messages", {"top_k": 5}, "top_k"),
         ("messages", {"service_tier": "standard_only"}, "service_tier"),
@@ -424,7 +422,7 @@ def test_a_diagnostic_reads_as_one_line():
 
 
 @pytest.mark.parametrize(
-    ("client", "code"), [("gemini", "bridge.client.unknown"), ("images", "bridge.client.unsupported")]
+    ("client", "code"), [("novel", "bridge.client.unknown"), ("images", "bridge.client.unsupported")]
 )
 def test_an_impossible_bridge_is_the_embedders_error(client, code):
     with refused(code=code):

@@ -335,7 +335,7 @@ def test_allowed_tools_narrow_the_list():
         ("deepseek", {"thinking": {"type": "disabled"}}, ["reasoning.off"]),
         ("moonshot", {"thinking": {"type": "disabled"}}, ["reasoning.off"]),
         ("qwen", {"enable_thinking": False}, ["reasoning.off"]),
-        ("anthropic", {"thinking": {"type": "disabled"}}, ["reasoning.off"]),
+        ("messages", {"thinking": {"type": "disabled"}}, ["reasoning.off"]),
         ("zhipu", {"tool_choice": "auto"}, ["tool.choice"]),
         ("llama.cpp", {"tool_choice": "required"}, []),
     ],

@@ -105,8 +105,8 @@ def test_openai_can_search_without_live_access():
     ],
 )
 def test_a_search_is_never_wider_than_the_client_allows(upstream, limit, searches):
-    exchange = begin("messages", upstream, tools=[ANTHROPIC | limit])
-    assert ("tools" in exchange.request.json, losses(exchange)) == (searches, ["tool.hosted"])
+    exchange = begin("messages", upstream, tools=[ANTHROPIC | limit, {"name": "add"}])
+    assert (b"web_search" in exchange.request.body, losses(exchange)) == (searches, ["tool.hosted"])
 
 
 SERVER_BLOCKS = [

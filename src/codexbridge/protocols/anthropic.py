@@ -3,8 +3,8 @@
 from ..diagnostics import Diagnostics
 from ..request.model import Request
 from ..request.rules import OutputSchema, SchemaDialect
-from ..request.schemas import object_schemas, rewritten
-from ..support.codec import Json, dumps_text
+from ..request.schemas import object_schemas, rewritten, with_keywords_described
+from ..support.codec import Json
 
 GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
 _SMALLEST_BUDGET = 1024
@@ -32,9 +32,7 @@ def _with_bounds_described(node: Json) -> Json:
     if "oneOf" in node and "anyOf" not in node:
         node["anyOf"] = node.pop("oneOf")
     barred = _BOUNDS if node.get("format") in _FORMATS else [*_BOUNDS, "format"]
-    if bounds := {key: node.pop(key) for key in barred if key in node}:
-        node["description"] = f"{node.get('description', '')} {dumps_text(bounds)}".lstrip()
-    return node
+    return with_keywords_described(node, barred)
 
 
 def _closed(node: Json) -> Json:

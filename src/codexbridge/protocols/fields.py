@@ -6,11 +6,26 @@ from msgspec import Struct
 
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
+from ..request.forwarded import objects_in as objects_in
+from ..request.paths import value_at
 from ..support.codec import Json
+
+_COUNTS = ("n", "top_k", "seed", "top_logprobs", "max_tool_calls", "partial_images", "output_compression")
 
 
 def missing(path: str, field: str) -> RequestError:
     return RequestError("this field is required.", path=f"{path}.{field}")
+
+
+def with_whole_counts(fields: Json) -> Json:
+    """A client that computes a count may send `4096.0`. It can stand at the top, or in the settings for thinking."""
+    whole: Json = {}
+    for name, value in fields.items():
+        if type(value) is float and value.is_integer() and (name.endswith("_tokens") or name in _COUNTS):
+            whole[name] = int(value)
+        elif name in ("thinking", "reasoning") and type(value) is dict:
+            whole[name] = with_whole_counts(value)
+    return fields | whole if whole else fields
 
 
 def other_fields(body: Json, known: frozenset[str]) -> Json:
@@ -31,9 +46,8 @@ def without_none(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def objects_in(value: Any) -> list[Json]:
-    """The objects in what should be a list of them. A request that passes through is for the upstream to judge."""
-    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
+def text_at(holder: Json, path: str) -> str | None:
+    return value if isinstance(value := value_at(holder, path), str) else None
 
 
 def place_in(user_location: Json | None) -> Json | None:

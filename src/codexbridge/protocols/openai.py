@@ -1,6 +1,6 @@
 """Conventions that OpenAI's three protocols share."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ..errors import RequestError, UpstreamError
 from ..request.model import OutputFormat, data_url
@@ -11,6 +11,7 @@ from .base import Route
 from .fields import without_none
 
 DONE = b"data: [DONE]\n\n"
+EPHEMERAL = {"type": "ephemeral"}  # the neutral form of a `prompt_cache_breakpoint`
 EFFORTS = "none minimal low medium high xhigh max"
 MODEL_ROUTES = (Route("/models", "list_models", "GET"), Route("/models/(?P<model>.+)", "get_model", "GET"))
 CLIENT_HEADERS = (
@@ -55,7 +56,7 @@ def _can_be_strict(schema: Json) -> bool:
     )
 
 
-SCHEMAS = SchemaDialect(can_be_strict=_can_be_strict)
+SCHEMAS = SchemaDialect(can_be_strict=_can_be_strict, takes_unicode_classes=False)
 
 
 class ErrorBody(TypedDict):
@@ -76,9 +77,10 @@ def schema_fields(wanted: OutputFormat) -> Json:
     return without_none(name=wanted.name, description=wanted.description, schema=wanted.schema, strict=wanted.strict)
 
 
-def read_format(kind: str, described: OutputFormat, path: str) -> OutputFormat | None:
-    if kind == "json_schema" and described.schema is not None:
-        return described
+def read_format(kind: str, given: Any, path: str) -> OutputFormat | None:
+    """`given` has the members that Chat and Responses share: `schema`, `name`, `description` and `strict`."""
+    if kind == "json_schema" and given.schema is not None:
+        return OutputFormat(given.schema, given.name, given.description, bool(given.strict))
     if kind not in ("text", "json_object", "json_schema"):
         raise RequestError(f"the format {kind!r} is unknown.", path=f"{path}.type")
     return None if kind == "text" else OutputFormat(None)

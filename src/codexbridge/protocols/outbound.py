@@ -7,12 +7,11 @@ from msgspec import Struct
 
 from ..errors import RequestError
 from ..profile import Profile, takes_native
-from ..request.adapt import adapt
 from ..request.context import Context
 from ..request.envelope import MARK, Opener
 from ..support.codec import Json, dumps
 from ..support.validation import checked
-from . import CLIENTS, RULES, UPSTREAMS
+from . import UPSTREAMS
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
@@ -27,14 +26,6 @@ class _Outline(Struct):
 
 def can_forward(profile: Profile, client: str) -> bool:
     return takes_native(profile, client) and profile.reader is None and profile.tools == "native"
-
-
-def translated(body: Json, model: str, context: Context) -> Json:
-    profile = context.profile
-    request = CLIENTS[context.client].read_request(body, context.target, context.limits, context.log)
-    request.model, context.streaming = model, request.streaming
-    adapt(request, context, RULES[context.client], RULES[profile.protocol])
-    return UPSTREAMS[profile.protocol].write_request(request, profile, context.log)
 
 
 def forward(body: Json, data: bytes | None, headers: Mapping[str, str], context: Context) -> bytes | None:

@@ -14,9 +14,15 @@ def _adaptive(names: str) -> dict[str, Json]:
 
 _OFF = {"none": THINKING_OFF}
 _ON = _adaptive("low medium high xhigh max")
-_BUDGETED: Json = {"efforts": MESSAGES.efforts, "fields": MESSAGES.fields, "prefill": True}
+_BUDGETED: Json = {
+    "efforts": MESSAGES.efforts,
+    "fields": MESSAGES.fields,
+    "forces_while_thinking": False,
+    "max_output_tokens": 64000,
+    "prefill": True,
+}
 _BEFORE_4_5: Json = {**_BUDGETED, "formats": ()}
-_ALWAYS_THINKING: Json = {"efforts": _ON, "forces_while_thinking": True}
+_ALWAYS_THINKING: Json = {"efforts": _ON}
 # Since 5.1 a signature holds only under the tools and system prompt that it was made with, and Codex changes both.
 # The request to drop stale thinking is valid only beside adaptive thinking, so no off switch is used either.
 _BINDING: Json = {
@@ -33,7 +39,9 @@ ANTHROPIC = Profile(
     base_url="https://api.anthropic.com",
     key_variable="ANTHROPIC_API_KEY",
     fields=named("max_tokens cache_control", stop="stop_sequences", user="metadata.user_id"),
-    max_output_tokens=64000,
+    refused_fields=("temperature", "top_p", "top_k"),
+    max_output_tokens=128000,
+    forces_while_thinking=True,
     efforts=_OFF | _ON,
     prefill=False,
     text_calls=False,
@@ -54,7 +62,8 @@ ANTHROPIC = Profile(
         "claude-*-[5-9]*": {**_BINDING, "tool_choices": ("auto", "none")},
     },
     sources={
-        "fields": "BerriAI/litellm#37868",
+        "forces_while_thinking": "pydantic/pydantic-ai (recorded traffic)",
+        "fields refused_fields": "BerriAI/litellm#37868",
         "efforts web_search counts_tokens": _SDK,
         "max_output_tokens prefill": LITELLM_MODELS,
         "models": f"{PYDANTIC_AI}/profiles/anthropic.py, {LITELLM_MODELS}, pydantic/pydantic-ai#7984",

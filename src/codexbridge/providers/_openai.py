@@ -27,11 +27,14 @@ def _models(fields: Mapping[str, str], *, chat: bool) -> dict[str, Json]:
     """The same models serve both APIs. Chat has no effort `max`, and since GPT-5.4 no tools while thinking."""
 
     def reasoning(patterns: str, names: str, *, by_default: bool = True, with_tools: bool = True) -> dict[str, Json]:
-        can_be_off = "none" in names
+        refused = f"{'stop' if 'none' in names else SAMPLING} {PENALTIES}"
+        has_phases = patterns.startswith(("gpt-5.3", "gpt-5.4", "gpt-5.5", "gpt-5.[6", "gpt-6"))
         return each(
             patterns,
             efforts=effort(names.removesuffix(" max")) if chat else _nested_effort(names),
-            fields=_without(fields, f"{'stop' if can_be_off else SAMPLING} {PENALTIES}"),
+            fields=_without(fields, refused),
+            refused_fields=(*refused.split(), "max_tokens") if chat else tuple(refused.split()),
+            phases=not chat and has_phases,
             thinks_by_default=by_default,
             thinks_with_tools=with_tools or not chat,
             samples_while_thinking=False,
@@ -47,7 +50,8 @@ def _models(fields: Mapping[str, str], *, chat: bool) -> dict[str, Json]:
         **reasoning("gpt-5.?-pro*", "medium high xhigh"),
         **reasoning("gpt-5 gpt-5-*", "minimal low medium high"),
         **reasoning("gpt-5.1*", "none low medium high", by_default=False),
-        **reasoning("gpt-5.[23]*", "none low medium high xhigh", by_default=False),
+        **reasoning("gpt-5.2*", "none low medium high xhigh", by_default=False),
+        **reasoning("gpt-5.3*", "none low medium high xhigh", by_default=False),
         **reasoning("gpt-5.4*", "none low medium high xhigh", by_default=False, with_tools=False),
         **reasoning("gpt-5.5*", "none low medium high xhigh", with_tools=False),
         **reasoning(
@@ -64,6 +68,7 @@ OPENAI = (
         base_url="https://api.openai.com/v1",
         key_variable="OPENAI_API_KEY",
         fields=_CHAT_FIELDS,
+        max_stops=4,
         reasoning_field=None,
         notice_role="developer",
         call_id_pattern=".{1,40}",
@@ -71,7 +76,7 @@ OPENAI = (
         max_tools=128,
         models={"*-search-*": {"web_search": "openai", "efforts": {}}, **_models(_CHAT_FIELDS, chat=True)},
         sources={
-            "fields reasoning_field notice_role max_tools": _SDK,
+            "fields max_stops reasoning_field notice_role max_tools": _SDK,
             "models": f"{_MODEL_SOURCES}, openai/openai-openapi#541, BerriAI/litellm#34569, genkit-ai/genkit#6303",
             "call_id_pattern": "code-yeongyu/senpi#810",
         },
@@ -103,13 +108,18 @@ OPENAI = (
         stateful=False,
         compacts=True,
         codex_backend=True,
+        phases=True,
+        models=each("gpt-5.[6-9]* gpt-[6-9]*", efforts=_nested_effort("low medium high xhigh max")),
         sources={
             "fields": "askalf/dario#1142, Wei-Shaw/sub2api#589",
             "efforts": "router-for-me/CLIProxyAPI#4380, azerozero/grob#377",
             "web_search": "raine/claude-code-proxy#35",
+            "models": LITELLM_MODELS,
+            "phases": _SDK,
             "stateful": "icebear0828/codex-proxy#84",
             "compacts": "openai/codex#22809",
-            "codex_backend": "zyycn/codex-proxy-rs#172, justlovemaki/AIClient2API#520, openai/codex#26173",
+            "codex_backend": "zyycn/codex-proxy-rs#172, justlovemaki/AIClient2API#520, openai/codex#26173, "
+            "BerriAI/litellm#42012",
         },
     ),
 )

@@ -3,7 +3,6 @@
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..profile import Profile, takes_native
-from ..support.validation import checked
 from .compaction import ask_for_summary
 from .context import Context
 from .contract import plan_format
@@ -12,7 +11,7 @@ from .history import HistoryRepair, with_user_messages_joined
 from .identity import ToolIdentityMap
 from .media import fit_part
 from .model import Call, Message, Native, Reasoning, Request, Result, Text, Turn
-from .options import CommonOptions, kept_cache_mark
+from .options import kept_cache_mark, plan_options
 from .prompted_tools import prompt_tools
 from .rules import Rules
 from .tools import plan_tools
@@ -21,32 +20,41 @@ from .tools import plan_tools
 def adapt(request: Request, context: Context, client: Rules, upstream: Rules) -> None:
     """Change `request` in place until the upstream's writer can spell all of it, and note what the reply will need."""
     profile, log = context.profile, context.log
+    has_stops = bool(request.options.get("stop"))
     if request.options:
-        checked(request.options, CommonOptions)
+        plan_options(request, context, upstream)
     if context.draws:
         request.model = profile.image_host_model
     if request.compact:
         ask_for_summary(request)
-    forbids_calls = request.tool_choice is not None and request.tool_choice.mode == "none"
     context.tools = plan_tools(request, context, client, upstream)
     _fit_items(request, context, context.tools, upstream)
     repair = HistoryRepair(request, profile.accepts_call_id, context.limits.depth, log)
     repair.run()
+    last = request.history[-1] if request.history else None
+    context.after_tool_result = type(last) is Turn and bool(last.calls)
+    context.expects_output = type(last) is Message and not has_stops
     _give_the_model_a_turn(request, profile, client, log)
     if request.format:
+        context.format = "enforced"
         context.check_answer = plan_format(request, request.format, context, client.schemas, upstream.schemas)
     context.compact, context.searches = request.compact, request.web_search is not None
-    context.schemas = {tool.name: tool.parameters or {} for tool in request.tools}
     context.used_call_ids = repair.used_ids
-    context.may_call = bool(request.tools) and not forbids_calls
-    context.after_tool_result = type(last := request.history[-1]) is Turn and bool(last.calls)
-    if "stop" in request.options and "stop" not in profile.fields:
-        stop = request.options["stop"]
-        context.stop = [stop] if isinstance(stop, str) else stop
     if profile.tools == "prompted":
         prompt_tools(request, context)
+    if "system" not in profile.roles:
+        _give_instructions_to_the_user(request, profile, log)
     if profile.joins_user_messages:
         request.history = with_user_messages_joined(request.history)
+
+
+def _give_instructions_to_the_user(request: Request, profile: Profile, log: Diagnostics) -> None:
+    for entry in request.history:
+        if type(entry) is Message and entry.role == "system":
+            log.degraded(
+                "history.role", "role", f"{profile.name} has no system role, so the user gives the instructions"
+            )
+            entry.role = "user"
 
 
 def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules: Rules) -> None:
@@ -66,15 +74,23 @@ def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules
             item.name = names.get(called) or names.setdefault(called, tools.provider_name(*called))
             if item.cache:
                 item.cache = kept_cache_mark(item.cache, profile, log)
-        elif type(item) is Reasoning:
-            if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
-                item.state = Opener(profile.issuer, context.limits, log).open(item.sealed, request.path(item.at))
-                item.sealed = None
+        elif type(item) is Reasoning and (item.sealed or item.state):
+            _open_state(item, request, context)
         elif type(item) is Native and not takes_native(profile, request.protocol):
             log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
             foreign = True
     if foreign:
         request.items = [item for item in request.items if type(item) is not Native]
+
+
+def _open_state(item: Reasoning, request: Request, context: Context) -> None:
+    profile, path = context.profile, request.path(item.at)
+    if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
+        item.state = Opener(profile.issuer, context.limits, context.log).open(item.sealed, path)
+        item.sealed = None
+    if not profile.replays_state and (item.state or item.sealed):
+        context.log.dropped("reasoning.state", path, f"{profile.name} takes none back")
+        item.sealed = item.state = None
 
 
 def _give_the_model_a_turn(request: Request, profile: Profile, client: Rules, log: Diagnostics) -> None:

@@ -20,9 +20,9 @@ def plan_format(
     if wanted.schema is None:
         if "json_object" in formats:
             return None
-        shortfall = _ask_in_words(request, wanted, formats)
+        shortfall = _ask_in_words(request, wanted, formats, context)
     elif "json_schema" not in formats:
-        shortfall = _ask_in_words(request, wanted, formats)
+        shortfall = _ask_in_words(request, wanted, formats, context)
     elif client is upstream:
         return None
     elif upstream.fit_output is None:
@@ -36,7 +36,7 @@ def plan_format(
             return None
         shortfall = "bounds, so they are only described"
     else:
-        shortfall = _ask_in_words(request, wanted, formats)
+        shortfall = _ask_in_words(request, wanted, formats, context)
     context.log.degraded("format.prompted", path, f"{profile.name} cannot enforce {shortfall}")
     if not wanted.strict or wanted.schema is None:
         return None
@@ -46,10 +46,11 @@ def plan_format(
     return compile_schema(wanted.schema, path, context.log)
 
 
-def _ask_in_words(request: Request, wanted: OutputFormat, formats: tuple[str, ...]) -> str:
+def _ask_in_words(request: Request, wanted: OutputFormat, formats: tuple[str, ...], context: Context) -> str:
     """Returns what the provider cannot enforce, for the diagnostic."""
     is_object = (wanted.schema or {}).get("type", "object") == "object"  # json_object allows nothing else
     request.format = OutputFormat(None) if "json_object" in formats and is_object else None
+    context.format = "prompted"
     add_instruction(request.history, _instruction(wanted))
     return "this format, so the prompt asks for it"
 

@@ -27,6 +27,7 @@ class HistoryRepair:
         self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
         self._twins: dict[str, deque[Call]] = {}  # later calls of that turn with the same id
         self._latest: Turn | None = None
+        self._waiting: deque[Call] = deque()  # the latest turn's calls
         self._answered = 0
         self.used_ids: set[str] = set()
 
@@ -48,6 +49,7 @@ class HistoryRepair:
             if turn is None:
                 history.append(turn := Turn([], []))
                 self._latest = turn
+                self._waiting.clear()
             turn.items.append(item)  # type: ignore[arg-type]
             if type(item) is Call:
                 self._add_call(turn, item)
@@ -55,14 +57,11 @@ class HistoryRepair:
             self._supply_results()
 
     def _supply_results(self) -> None:
-        for entry in self._history:
-            if type(entry) is Turn:
-                for call in entry.calls:
-                    if call.result is None:
-                        self._log.repaired(
-                            "history.missing_result", self._request.path(call.at), "a result was supplied"
-                        )
-                        call.result = Result(call.id, [Text(_NO_RESULT)], call.at)
+        calls = [call for entry in self._history if type(entry) is Turn for call in entry.calls]
+        for call in calls:
+            if call.result is None:
+                self._log.repaired("history.missing_result", self._request.path(call.at), "a result was supplied")
+                call.result = Result(call.id, [Text(_NO_RESULT)], call.at)
 
     def _add_message(self, message: Message) -> None:
         history = self._history
@@ -74,6 +73,7 @@ class HistoryRepair:
 
     def _add_call(self, turn: Turn, call: Call) -> None:
         turn.calls.append(call)
+        self._waiting.append(call)
         given = call.id
         if given in self._asked and self._asked[given][0] is turn:
             self._twins.setdefault(given, deque()).append(call)
@@ -93,15 +93,27 @@ class HistoryRepair:
             call.arguments = dumps_text(call.input)
 
     def _derive_id(self, given: str) -> str:
-        # Nine letters and digits is the one form that every provider takes. The count of earlier calls tells
-        # repeats apart, the same way on every replay.
-        derived = given
-        while derived is given or derived in self.used_ids:
-            derived = sha256(f"{len(self.used_ids)}:{derived}".encode()).hexdigest()[:9]
+        # The count of earlier calls tells repeats apart, the same way on every replay.
+        derived = derived_id(f"{len(self.used_ids)}:{given}")
+        while derived in self.used_ids:
+            derived = derived_id(f"{len(self.used_ids)}:{derived}")
         return derived
 
+    def _waiting_call(self) -> tuple[Turn, Call] | None:
+        """The first call of the latest turn that has no result yet."""
+        while self._waiting and self._waiting[0].result is not None:
+            self._waiting.popleft()
+        if self._waiting and self._latest is not None and self._history[-1] is self._latest:
+            return self._latest, self._waiting[0]
+        return None
+
     def _add_result(self, result: Result) -> None:
-        if (asked := self._asked.get(result.call_id)) is None:
+        asked = self._asked.get(result.call_id)
+        if asked is None and not result.call_id and (asked := self._waiting_call()):
+            self._log.repaired(
+                "history.call_id", self._request.path(result.at), "a result with no id was paired by order"
+            )
+        if asked is None:
             self._add_stray(result)
             return
         turn, call = asked
@@ -131,6 +143,11 @@ class HistoryRepair:
             turn.items += last.items
             self._history.pop()
             self._latest = turn if self._history[-1] is turn else None
+
+
+def derived_id(given: str) -> str:
+    """Nine letters and digits is the one form of call id that every provider takes."""
+    return sha256(given.encode()).hexdigest()[:9]
 
 
 def with_user_messages_joined(history: list[Message | Turn]) -> list[Message | Turn]:

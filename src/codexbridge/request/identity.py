@@ -69,18 +69,16 @@ class ToolIdentityMap:
         if self._variants is None:
             self._variants = {}
             for name, tool in self._identities.items():
-                for variant in {
-                    name.lower(),
-                    tool.name.lower(),
-                    f"{tool.namespace or 'functions'}.{tool.name}".lower(),
-                }:
+                dotted = f"{tool.namespace or 'functions'}.{tool.name}"
+                for variant in {name.lower(), tool.name.lower(), dotted.lower()}:
                     self._variants[variant] = None if variant in self._variants else tool
         return self._variants.get(called.lower())
 
 
 def _key(name: str, kind: str, namespace: str | None) -> _Key:
-    # To Codex, no namespace and "functions" are the same. Custom tools share the functions' names.
-    return "function" if kind == "custom" else kind, "" if namespace in (None, "functions") else namespace or "", name
+    family = "function" if kind == "custom" else kind  # custom tools share the functions' names
+    is_default_namespace = namespace is None or namespace == "functions"  # to Codex, the two are the same
+    return family, "" if is_default_namespace else str(namespace), name
 
 
 def _flatten(key: _Key) -> str:

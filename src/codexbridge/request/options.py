@@ -7,13 +7,20 @@ from typing import Any
 from msgspec import Struct
 
 from ..diagnostics import Diagnostics
-from ..profile import EFFORT_LEVELS, Profile
+from ..profile import EFFORT_LEVELS, Profile, takes_native
 from ..support.codec import Json
+from ..support.validation import checked
+from .context import Context
 from .model import Reasoning, Request
+from .paths import merge as merge
+from .paths import put, take
+from .rules import Rules
+from .window import fit_token_limit
 
 _LONGEST_LABEL = 64  # OpenAI's limit for the labels below; Claude Code's user id is longer
 _LABELS = ("user", "safety_identifier", "prompt_cache_key")
-_SAMPLING = ("temperature", "top_p", "top_k")
+SAMPLING = ("temperature", "top_p", "top_k")
+_OUR_ADDITIONS = ("stream_options", "include", "store", "tool_choice")
 # Asking for what a provider does anyway loses nothing.
 _DEFAULTS = {
     "parallel_tool_calls": True,
@@ -55,32 +62,86 @@ class CommonOptions(Struct):
     verbosity: str | None = None
 
 
+def plan_options(request: Request, context: Context, upstream: Rules) -> None:
+    """Check the options' types, and keep back the values that the provider would refuse or misread."""
+    options, profile = request.options, context.profile
+    checked(options, CommonOptions)
+    if options.get("max_tokens") == 0 and request.protocol != profile.protocol:  # elsewhere, 0 can mean no limit
+        context.log.degraded(
+            "option.clamped", request.option_paths.get("max_tokens", "max_tokens"), "the lowest limit is 1"
+        )
+        options["max_tokens"] = 1
+    if stop := options.get("stop"):
+        _plan_stops([stop] if isinstance(stop, str) else stop, request, context, upstream)
+
+
+def _plan_stops(stops: list[str], request: Request, context: Context, upstream: Rules) -> None:
+    profile, path = context.profile, request.option_paths.get("stop", "stop")
+    taken = [stop for stop in stops if stop.strip() or (stop and upstream.takes_blank_stops)]
+    taken = taken[: profile.max_stops] if profile.wire_name("stop") else []
+    going_up = {"", *taken}
+    context.stop = [stop for stop in stops if stop not in going_up]
+    if context.stop and profile.emulates_stop:
+        context.log.repaired("option.emulated", path, f"{profile.name} does not take it, so the text is cut here")
+    elif context.stop:
+        report_dropped(path, profile, context.log)
+    request.options["stop"] = taken
+    if not taken:
+        del request.options["stop"]
+
+
 def write_options(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
-    """Add the request's options and effort, and the profile's constants, to an upstream body."""
-    thinking = profile.thinks_at(request.effort)
-    if request.cache_key and "prompt_cache_key" in profile.fields:
+    """Add the request's options and effort, and the profile's constants, to a body that is otherwise finished."""
+    if request.cache_key and profile.wire_name("prompt_cache_key"):
         request.options.setdefault("prompt_cache_key", request.cache_key)
     for name, value in request.options.items():
-        path = request.option_paths.get(name, name)
-        wire_name = profile.fields.get(name)
-        if wire_name is None or (thinking and name in _SAMPLING and not profile.samples_while_thinking):
+        wire_name = _wire_name(name, request, profile)
+        if wire_name is None:
             if _DEFAULTS.get(name) != value:
-                log.dropped("option.unsupported", path, f"{profile.name} does not take it here")
-            continue
-        if name in _LABELS and isinstance(value, str) and len(value) > _LONGEST_LABEL:
-            value = sha256(value.encode()).hexdigest()
-        elif name == "max_tokens" and profile.max_output_tokens and value > profile.max_output_tokens:
-            log.degraded("option.clamped", path, f"{profile.name} writes at most {profile.max_output_tokens} tokens")
-            value = profile.max_output_tokens
-        outer, _, inner = wire_name.partition(".")
-        body[outer] = {**body.get(outer, {}), inner: value} if inner else value
+                report_dropped(request.option_paths.get(name, name), profile, log)
+        elif name in _LABELS and isinstance(value, str) and _is_unfit_label(value, profile):
+            put(body, wire_name, sha256(value.encode()).hexdigest())
+        else:
+            put(body, wire_name, value)
     if profile.extra_body:
         merge(body, profile.extra_body)
     for condition, fields in profile.extra_body_when.items():
-        if request.streaming if condition == "streaming" else Reasoning in map(type, request.items):
+        if _holds(condition, request):
             merge(body, fields)
     if request.effort is not None:
-        merge(body, _effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
+        merge(body, effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
+    for path in profile.refused_fields:
+        if take(body, path) is not None and path not in _OUR_ADDITIONS:
+            report_dropped(path, profile, log)
+    if profile.max_output_tokens or profile.context_window:
+        limit_path = request.option_paths.get("max_tokens", "max_tokens")
+        # A limit that we chose ourselves can be lowered without loss.
+        fit_token_limit(body, profile, log if "max_tokens" in request.options else Diagnostics(), limit_path)
+
+
+def report_dropped(path: str, profile: Profile, log: Diagnostics) -> None:
+    log.dropped("option.unsupported", path, f"{profile.name} does not take it here")
+
+
+def _wire_name(option: str, request: Request, profile: Profile) -> str | None:
+    if option in SAMPLING and not profile.samples_while_thinking and profile.thinks_at(request.effort):
+        return None
+    if option in profile.fields or not takes_native(profile, request.protocol):
+        return profile.wire_name(option)
+    # The client speaks the provider's own protocol, so an option that the profile does not know may well be taken.
+    own_name = request.option_paths.get(option, option)
+    return None if own_name in profile.refused_fields else own_name
+
+
+def _is_unfit_label(label: str, profile: Profile) -> bool:
+    """Anthropic refuses a user id that looks like an e-mail address."""
+    return len(label) > _LONGEST_LABEL or ("@" in label and profile.fields.get("user") == "metadata.user_id")
+
+
+def _holds(condition: str, request: Request) -> bool:
+    if condition == "replaying":
+        return Reasoning in map(type, request.items)
+    return condition == "translating" or request.streaming
 
 
 def effort_for(budget: int | None) -> str:
@@ -95,28 +156,16 @@ def kept_cache_mark(mark: Json | None, profile: Profile, log: Diagnostics) -> Js
     return mark
 
 
-def merge(body: Json, fields: Mapping[str, Any]) -> None:
-    """Add `fields` at any depth. None removes a field."""
-    for key, value in fields.items():
-        if isinstance(value, dict):
-            known = body.get(key)
-            body[key] = inner = dict(known) if isinstance(known, dict) else {}
-            merge(inner, value)
-        elif value is None:
-            body.pop(key, None)
-        else:
-            body[key] = list(value) if isinstance(value, list) else value
-
-
-def _effort_fields(effort: str, path: str, profile: Profile, log: Diagnostics) -> Mapping[str, Any]:
+def effort_fields(effort: str, path: str, profile: Profile, log: Diagnostics) -> Mapping[str, Any]:
+    """The profile's spelling of an effort, or of the nearest level at which the model thinks."""
     if effort in profile.efforts:
         return profile.efforts[effort]
-    level = effort
-    offered = [level for level in EFFORT_LEVELS[1:] if level in profile.efforts]
+    offered = [level for level in EFFORT_LEVELS if level != "none" and level in profile.efforts]
     if effort in EFFORT_LEVELS and offered:
         rank = EFFORT_LEVELS.index
-        level = min(reversed(offered), key=lambda level: abs(rank(level) - rank(effort)))
-        log.degraded("effort.nearest", path, f"{profile.name} lacks {effort!r}, so {level!r} was sent")
-    if level not in profile.efforts and effort != "auto":
+        nearest = min(reversed(offered), key=lambda level: abs(rank(level) - rank(effort)))  # a tie goes to the higher
+        log.degraded("effort.nearest", path, f"{profile.name} lacks {effort!r}, so {nearest!r} was sent")
+        return profile.efforts[nearest]
+    if effort != "auto":
         log.dropped("effort.unsupported", path, f"{profile.name} takes no effort {effort!r}")
-    return profile.efforts.get(level, {})
+    return {}

@@ -24,18 +24,24 @@ class SchemaDialect(Struct, frozen=True, eq=False, kw_only=True):
     """Rewrites another dialect's output schema, or gives None if that cannot be enforced."""
     takes_root_unions: bool = True
     """Whether a tool's schema may have `anyOf`, `oneOf` or `allOf` at its root."""
+    takes_unicode_classes: bool = True
+    r"""Whether its providers all take `\p{...}` in the pattern of a tool's schema."""
 
 
 class Rules(Struct, frozen=True, kw_only=True):
     schemas: SchemaDialect = SchemaDialect()
     image_types: tuple[str, ...] | None = None
     """The media types of the inline images that its providers read, or None for any."""
+    fetches_images: bool = True
+    """Whether an image can go as a web address."""
     reads_file: Callable[[File], bool] = lambda file: False
     """Whether the protocol can carry this file."""
     has_text_files: bool = False
     """Whether a text file can go as a file. Otherwise its text joins the message."""
     has_prefill: bool = True
     """Whether a client that ends on the model's own words expects them to be continued."""
+    takes_blank_stops: bool = True
+    """Whether a stop sequence may be only white space."""
     searches_offline: bool = False
     """Whether its hosted search can be kept from the live web."""
     draws: bool = False

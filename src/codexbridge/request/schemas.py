@@ -1,13 +1,20 @@
 """Rewrites of JSON Schemas that strict providers need. Each keeps the meaning or widens it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
-from ..support.codec import Json
+from ..diagnostics import Diagnostics
+from ..errors import RequestError
+from ..profile import Profile
+from ..support.codec import Json, dumps_text
 
 _COMBINERS = ("anyOf", "oneOf", "allOf")
-_SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
-_SCHEMA_SLOTS = (*_COMBINERS, "items", "prefixItems", "additionalProperties", "not", "if", "then", "else")
+SCHEMA_MAPS = frozenset(("properties", "$defs", "definitions", "patternProperties", "dependentSchemas", "dependencies"))
+SCHEMA_SLOTS = frozenset(
+    """anyOf oneOf allOf not if then else items prefixItems additionalItems unevaluatedItems contains
+    additionalProperties unevaluatedProperties propertyNames""".split()
+)
+_JSON_TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 
 
 def with_object_root(schema: Json | None) -> Json:
@@ -30,7 +37,8 @@ def without_root_union(schema: Json) -> Json:
     for combiner in _COMBINERS:
         for branch in member_of(schema, combiner, list):
             branch = _as(dict, branch)
-            if (reference := member_of(branch, "$ref", str)) not in followed:  # each definition is pooled once
+            # Each definition is pooled once, or the result could be far larger than the schema.
+            if (reference := member_of(branch, "$ref", str)) not in followed:
                 followed.add(reference)
                 branch = _resolved(branch, schema)
             for name, variant in member_of(branch, "properties", dict).items():
@@ -42,47 +50,108 @@ def without_root_union(schema: Json) -> Json:
     return {**rest, "properties": pooled, "required": list(dict.fromkeys(map(str, required)))}
 
 
-def with_bare_refs(schema: Json) -> Json:
+def fit_tool_schema(schema: Json, tool_name: str, profile: Profile, log: Diagnostics) -> Json:
+    """The schema without what the profile says that the provider refuses."""
+    path = f"tools[{tool_name}]"
+    if profile.bare_refs:
+        if has_root_union(schema):
+            log.degraded("tool.schema", path, "the alternatives at the schema's root were pooled")
+        schema = with_object_root(rewritten(without_root_union(schema), _with_bare_refs))
+    if profile.needs_items:
+        schema = rewritten(schema, _with_items)
+    if profile.refused_keywords:
+        given, schema = schema, rewritten(schema, lambda node: with_keywords_described(node, profile.refused_keywords))
+        if schema != given:
+            log.degraded("tool.schema", path, f"keywords that {profile.name} refuses are only described")
+    return schema
+
+
+def with_keywords_described(node: Json, keywords: Iterable[str]) -> Json:
+    """Move keywords into the description, where the model still sees them."""
+    moved = {key: node.pop(key) for key in keywords if key in node}
+    # A subschema is left out, since descriptions within descriptions would be escaped anew at each level.
+    if moved := {
+        key: value for key, value in moved.items() if not isinstance(value, (dict, list)) or key == "examples"
+    }:
+        node["description"] = f"{node.get('description', '')} {dumps_text(moved)}".lstrip()
+    return node
+
+
+def with_portable_patterns(node: Json) -> Json:
+    """Many servers compile a schema's patterns with an engine that has no Unicode classes, and refuse the request."""
+    if _has_unicode_class(node.get("pattern")):
+        with_keywords_described(node, ["pattern"])
+    if any(map(_has_unicode_class, member_of(node, "patternProperties", dict))):
+        with_keywords_described(node, ["patternProperties", "additionalProperties"])
+    return node
+
+
+def _has_unicode_class(pattern: Any) -> bool:
+    return isinstance(pattern, str) and "\\p{" in pattern.replace("\\\\", "").lower()
+
+
+def _with_items(node: Json) -> Json:
+    if _has_type(node, "array"):
+        node.setdefault("items", {})
+    return node
+
+
+def _with_bare_refs(node: Json) -> Json:
     """Moonshot refuses `type` beside `$ref` or `anyOf`, tuple `items`, and `$schema`."""
-
-    def bare(node: Json) -> Json:
-        node.pop("$schema", None)
-        if isinstance(node.get("items"), list):
-            node["items"] = {"anyOf": node["items"]}
-        if "$ref" in node:
-            node.pop("type", None)
-        elif "type" in node and isinstance(node.get("anyOf"), list):
-            kind = node.pop("type")
-            node["anyOf"] = [b if "$ref" in _as(dict, b) else {"type": kind, **_as(dict, b)} for b in node["anyOf"]]
-        return node
-
-    return with_object_root(rewritten(without_root_union(schema), bare))
+    node.pop("$schema", None)
+    if isinstance(node.get("items"), list):
+        node["items"] = {"anyOf": node["items"]}
+    if "$ref" in node:
+        node.pop("type", None)
+    elif "type" in node and isinstance(node.get("anyOf"), list):
+        kind = _valid_type(node.pop("type"))
+        branches = [_as(dict, branch) for branch in node["anyOf"]]
+        node["anyOf"] = [branch if "$ref" in branch else {"type": kind, **branch} for branch in branches]
+    return node
 
 
-def object_schemas(value: Any) -> Iterator[Json]:
+def _valid_type(given: Any) -> str | list[str]:
+    """Every branch gets a copy of the type, so it must be short. A valid one is."""
+    names = given if isinstance(given, list) else [given]
+    if len(names) > len(_JSON_TYPES) or not all(name in _JSON_TYPES for name in names):
+        message = f"a schema's type must be one or more of {', '.join(_JSON_TYPES)}, each given once."
+        raise RequestError(message, code="invalid_schema", path="tools")
+    return names if isinstance(given, list) else names[0]
+
+
+def objects_within(value: Any) -> Iterator[Json]:
     stack = [value]
     while stack:
         node = stack.pop()
         if isinstance(node, dict):
-            if node.get("type") == "object" or "object" in member_of(node, "type", list):
-                yield node
+            yield node
             stack += node.values()
         elif isinstance(node, list):
             stack += node
 
 
-def rewritten(schema: Any, rewrite: Callable[[Json], Json]) -> Any:
+def object_schemas(value: Any) -> Iterator[Json]:
+    return (node for node in objects_within(value) if _has_type(node, "object"))
+
+
+def _has_type(node: Json, name: str) -> bool:
+    return node.get("type") == name or name in member_of(node, "type", list)
+
+
+def rewritten(schema: Any, rewrite: Callable[[Json], Json], skip: Container[str] = ()) -> Any:
     """A copy with `rewrite` applied to each subschema. References are not followed, so cycles do no harm."""
     if isinstance(schema, list):
-        return [rewritten(member, rewrite) for member in schema]
+        return [rewritten(member, rewrite, skip) for member in schema]
     if not isinstance(schema, dict):
         return schema
     copy = dict(schema)
     for key, value in schema.items():
-        if key in _SCHEMA_MAPS and isinstance(value, dict):
-            copy[key] = {name: rewritten(member, rewrite) for name, member in value.items()}
-        elif key in _SCHEMA_SLOTS:
-            copy[key] = rewritten(value, rewrite)
+        if key in skip:
+            del copy[key]
+        elif key in SCHEMA_MAPS and isinstance(value, dict):
+            copy[key] = {name: rewritten(member, rewrite, skip) for name, member in value.items()}
+        elif key in SCHEMA_SLOTS:
+            copy[key] = rewritten(value, rewrite, skip)
     return rewrite(copy)
 
 

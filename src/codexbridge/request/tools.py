@@ -3,13 +3,13 @@
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..profile import Profile, takes_native
-from ..support.codec import Json
+from ..support.codec import Json, dumps
 from .context import Context
 from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
 from .options import kept_cache_mark
 from .rules import Rules, SchemaDialect
-from .schemas import has_root_union, with_bare_refs, with_object_root
+from .schemas import fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
 
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
@@ -63,15 +63,25 @@ def plan_tools(request: Request, context: Context, client: Rules, upstream: Rule
     profile, log = context.profile, context.log
     identities = ToolIdentityMap()
     planned: dict[str, Tool] = {}
+    schemas: dict[str, Json] = {}  # as the client gave them, since it is the client that reads the arguments
     for tool in request.tools:
         name = identities.add(tool.name, tool.kind, tool.namespace)
         if name not in planned:
             planned[name] = _as_function(tool, name, context, client.schemas, upstream.schemas)
+            schemas[name] = tool.parameters or planned[name].parameters or {}
     request.tools = list(planned.values())
+    if not upstream.schemas.takes_unicode_classes:
+        _make_patterns_portable(request.tools, log)
     if request.web_search or request.hosted_tools:
         _plan_hosted_tools(request, context, upstream)
-    if request.tool_choice is not None:
-        _plan_choice(request, request.tool_choice, identities, profile, log)
+    choice = request.tool_choice
+    named = choice.tools[0] if choice and choice.mode == "named" and choice.tools else None
+    if choice is not None:
+        _plan_choice(request, choice, identities, profile, log)
+    context.schemas = {tool.name: schemas[tool.name] for tool in request.tools}
+    context.may_call = bool(request.tools) and not (choice and choice.mode == "none")
+    if named and (name := identities.provider_name(named.name, named.kind, named.namespace)) in planned:
+        context.forced_tool = name
     if not (request.tools or request.hosted_tools or request.web_search):
         request.tool_choice = None
         request.options.pop("parallel_tool_calls", None)
@@ -96,24 +106,42 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
             )
             log.degraded("tool.grammar", f"tools[{name}]", "the grammar is described to the model, not enforced")
     parameters = with_object_root(parameters)
-    if (profile.bare_refs or not upstream.takes_root_unions) and has_root_union(parameters):
+    if not upstream.takes_root_unions and has_root_union(parameters):
         log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
     strict = tool.strict and (client is upstream or upstream.can_be_strict(parameters))
     if tool.strict and not strict:
         log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
-    if profile.bare_refs:
-        parameters = with_bare_refs(parameters)
+    parameters = fit_tool_schema(parameters, name, profile, log)
     return Tool(name, description, parameters, strict, cache=kept_cache_mark(tool.cache, profile, log))
 
 
+def _make_patterns_portable(tools: list[Tool], log: Diagnostics) -> None:
+    encoded = dumps([tool.parameters for tool in tools])  # far quicker than a walk, and few schemas need one
+    for tool in tools if rb"\p{" in encoded or rb"\P{" in encoded else ():
+        given, tool.parameters = tool.parameters, rewritten(tool.parameters, with_portable_patterns)
+        if tool.parameters != given:
+            log.degraded("tool.schema", f"tools[{tool.name}]", "a pattern with a Unicode class is only described")
+
+
+def drop_search(request: Request, reason: str, log: Diagnostics) -> None:
+    """Leave out the hosted search, or refuse a request that exists only to search.
+
+    Claude Code and Gemini CLI send such requests, and present whatever the model answers as search results.
+    """
+    is_live = request.web_search is not None and request.web_search.live
+    is_forbidden = request.tool_choice is not None and request.tool_choice.mode == "none"
+    if is_live and not is_forbidden and not request.tools:
+        raise RequestError(f"Web search is unavailable: {reason}.", code="unsupported_parameter")
+    log.dropped("tool.hosted", "tools[web_search]", reason)
+    request.web_search = None
+
+
 def _plan_hosted_tools(request: Request, context: Context, rules: Rules) -> None:
-    profile, log = context.profile, context.log
-    if request.web_search is not None:
-        offline_is_possible = profile.web_search == "openai" and rules.searches_offline
-        if profile.web_search is None or not (request.web_search.live or offline_is_possible):
-            lacks = "hosted web search" if profile.web_search is None else "web search without live access"
-            log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} has no {lacks}")
-            request.web_search = None
+    profile, log, search = context.profile, context.log, request.web_search
+    if search is not None and profile.web_search is None:
+        drop_search(request, f"{profile.name} has no hosted web search", log)
+    elif search is not None and not (search.live or (profile.web_search == "openai" and rules.searches_offline)):
+        drop_search(request, f"{profile.name} has no web search without live access", log)
     if request.hosted_tools and not (takes_native(profile, request.protocol) or context.draws):
         for tool in request.hosted_tools:
             log.dropped("tool.hosted", f"tools[{tool.value.get('type')}]", f"{profile.name} has no such tool")

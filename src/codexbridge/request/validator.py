@@ -1,124 +1,181 @@
-"""Checks a value against a client's JSON Schema, which must not make us fetch a URL or hang."""
+"""Checks an answer against a client's JSON Schema, in bounded time and memory.
 
-from collections.abc import Callable, Iterator
+jsonschema-rs does the checking. It cannot be interrupted, and a short schema whose alternatives refer to one another
+takes it exponential time and memory. So it gets a copy of the schema in which each costly part is behind a meter.
+"""
+
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
-from msgspec.json import encode
-from pydantic_core import SchemaError as PatternError
-from pydantic_core import SchemaValidator, core_schema
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from jsonschema_rs import Draft202012Validator, RegexOptions, ValidationError
 
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..support.codec import Json, dumps, loads
+from .schemas import SCHEMA_MAPS, SCHEMA_SLOTS, member_of, objects_within, rewritten
 
-# Nested alternatives can take exponential time, so a check gets a number of keyword evaluations and no more.
-_BASE_STEPS = 20_000
-_STEPS_PER_BYTE = 10
-# jsonschema evaluates these with `re`, or by walks of its own that we cannot count.
-_UNBOUNDED = ("patternProperties", "unevaluatedProperties", "unevaluatedItems")
-_NEGATING = {"not", "oneOf", "if", "maxContains"}  # under these, a check left out could fail a valid answer
-_Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
+_MOST_SUBSCHEMAS = 10_000
+_LONGEST_CHAIN = 32  # of subschemas that apply to one value, each through the last; the library recurses on them
+_BYTES_FOR_PATTERNS = 8 << 20  # compiled, and shared among a schema's patterns
+_BYTES_FOR_ONE_PATTERN = 2 << 20
+_BASE_WORK, _WORK_PER_BYTE, _WORK_TO_EXPLAIN = 500_000, 50, 50_000
+_WORK_PER_READING = 10  # of the meter, which is a call into Python
 
-
-class _TooCostly(Exception):
-    pass
+_METER = "x-meter"
+_REFERENCES = ("$ref", "$dynamicRef")
+_ON_THE_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_COSTLY = frozenset((*SCHEMA_MAPS, *SCHEMA_SLOTS, "pattern", "uniqueItems"))
+_NOT_COPIED = frozenset(("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", _METER))
+_NEGATING = frozenset(("not", "oneOf", "if", "maxContains"))  # under these, a check left out could fail a valid answer
 
 
 def compile_schema(given: Json, path: str, log: Diagnostics) -> Callable[[Any], str | None]:
     """A function that tells the first way in which a value breaks the schema."""
-    schema = loads(dumps(given))
+    meter = _Meter()
     try:
-        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
-    except (SchemaError, RecursionError) as error:
-        reason = error.message[:200] if isinstance(error, SchemaError) else "it is nested too deeply"
-        raise RequestError(f"this is not a valid JSON Schema: {reason}", code="invalid_schema", path=path) from None
-    nodes = [schema]
-    patterns: dict[str, SchemaValidator] = {}
-    is_whole = True
-    for node in nodes:
-        is_whole &= _make_safe(node, patterns)
-        nodes += [inner for inner in DRAFT202012.subresources_of(node) if isinstance(inner, dict)]
-    _require_inner_references(schema, nodes, path)
+        copy = _MeteredCopy(loads(dumps(given)))
+        patterns, is_whole = _fit_patterns(copy.nodes)
+        keywords: Any = {_METER: meter.keyword}
+        validator = Draft202012Validator(copy.schema, offline=True, pattern_options=patterns, keywords=keywords)
+    except ValueError as error:
+        reason = error.message if isinstance(error, ValidationError) else str(error)
+        raise RequestError(
+            f"this JSON Schema cannot be used: {reason[:200]}.", code="invalid_schema", path=path
+        ) from None
     if not is_whole:
-        log.degraded("format.unchecked", path, "a part of the schema cannot be checked in linear time")
-        if any(not _NEGATING.isdisjoint(node) for node in nodes):
+        log.degraded("format.unchecked", path, "a pattern cannot be checked in linear time")
+        if any(not _NEGATING.isdisjoint(node) for node in copy.nodes):
             return lambda value: None
-    return lambda value: _first_fault(schema, patterns, value)
+    return lambda value: _first_fault(validator, meter, value)
 
 
-def _make_safe(node: Json, patterns: dict[str, SchemaValidator]) -> bool:
-    """Remove what escapes our guards, and compile the pattern. Returns whether all can still be checked."""
-    node.pop("$schema", None)  # it would switch to a validator class that lacks the guards
-    node.pop("$id", None)
-    unbounded = [keyword for keyword in _UNBOUNDED if node.pop(keyword, None) is not None]
-    if "patternProperties" in unbounded:
-        node.pop("additionalProperties", None)
-    try:
-        if "pattern" in node:
-            patterns[node["pattern"]] = SchemaValidator(core_schema.str_schema(pattern=node["pattern"]))
-    except PatternError:
-        return False
-    return not unbounded
-
-
-def _require_inner_references(schema: Json, nodes: list[Json], path: str) -> None:
-    resolver = Registry().with_resource("", DRAFT202012.create_resource(schema)).crawl().resolver()
-    made_safe = set(map(id, nodes))
-    for reference in {node[key] for node in nodes for key in ("$ref", "$dynamicRef") if key in node}:
-        try:
-            target = resolver.lookup(reference).contents
-        except (Unresolvable, ValueError, TypeError):
-            target = None
-        if not isinstance(target, bool) and id(target) not in made_safe:
-            raise RequestError("a $ref must point to a subschema of the schema.", code="invalid_schema", path=path)
-
-
-def _first_fault(schema: Json, patterns: dict[str, SchemaValidator], value: Any) -> str | None:
-    steps = _BASE_STEPS + _STEPS_PER_BYTE * len(dumps(value))
-
-    def spend(cost: int) -> None:
-        nonlocal steps
-        steps -= cost
-        if steps < 0:
-            raise _TooCostly
-
-    def counted(keyword: _Keyword) -> _Keyword:
-        def run(validator: Any, argument: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-            spend(1 + (len(argument) // (1024 if keyword is _enum else 32) if isinstance(argument, list | dict) else 0))
-            for error in keyword(validator, argument, instance, node) or ():
-                spend(len(error.message) // 256)  # a message quotes the whole instance
-                yield error
-
-        return run
-
-    def matches(validator: Any, pattern: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-        if isinstance(instance, str) and pattern in patterns and not patterns[pattern].isinstance_python(instance):
-            yield ValidationError(f"the text does not match {pattern!r}")
-
-    keywords = {**Draft202012Validator.VALIDATORS, "pattern": matches, "uniqueItems": _unique_items, "enum": _enum}
-    guarded = validators.extend(Draft202012Validator, {name: counted(run) for name, run in keywords.items()})  # type: ignore[no-untyped-call]
-    try:
-        fault = next(guarded(schema, registry=Registry()).iter_errors(value), None)
-    except (_TooCostly, RecursionError):
+def _first_fault(validator: Draft202012Validator, meter: "_Meter", value: Any) -> str | None:
+    meter.work_left = _BASE_WORK + _WORK_PER_BYTE * len(dumps(value))
+    is_valid = validator.is_valid(value)
+    if meter.work_left < 0:
         return "the schema is too costly to check"
-    return None if fault is None else f"{fault.json_path}: {fault.message[:300]}"
+    if is_valid:
+        return None
+    meter.work_left = _WORK_TO_EXPLAIN  # an explanation keeps every failed alternative in memory
+    try:
+        validator.validate(value)
+    except ValidationError as fault:
+        if meter.work_left >= 0:
+            where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault.instance_path)
+            return f"${where}: {fault.message[-300:]}"
+    return "it does not match"
 
 
-def _enum(validator: Any, options: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-    """jsonschema compares each option in Python. `in` agrees with it, except that it takes True for 1."""
-    if not (isinstance(instance, str | int) and instance not in (0, 1) and instance in options):
-        yield from Draft202012Validator.VALIDATORS["enum"](validator, options, instance, node)
+class _Meter:
+    """A keyword that passes until the work is spent. All that is behind it is then skipped."""
+
+    work_left = 0
+
+    def keyword(self, parent: Json, cost: int, path: Any) -> "_Reading":
+        return _Reading(self, cost)
 
 
-def _unique_items(validator: Any, wanted: Any, instance: Any, node: Any) -> Iterator[ValidationError]:
-    """jsonschema compares every pair of objects."""
-    if (
-        wanted
-        and isinstance(instance, list)
-        and len({encode(item, order="sorted") for item in instance}) < len(instance)
-    ):
-        yield ValidationError("the items are not unique")
+class _Reading:
+    def __init__(self, meter: _Meter, cost: int) -> None:
+        self._meter = meter
+        self._cost = cost
+
+    def validate(self, value: Any) -> None:
+        self._meter.work_left -= self._cost + (len(value) if isinstance(value, (list, dict, str)) else 0)
+        if self._meter.work_left < 0:
+            raise ValueError
+
+
+class _MeteredCopy:
+    """Each target of a reference becomes a numbered definition, so nothing can be reached except through a meter."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._anchors = {
+            str(node[key]): node
+            for node in objects_within(root)
+            for key in ("$anchor", "$dynamicAnchor")
+            if key in node
+        }
+        self._targets: list[Any] = [root]
+        self._numbers = {id(root): 0}
+        self._chains: dict[int, int] = {}
+        self.nodes: list[Json] = []
+        definitions = {}
+        for number, target in enumerate(self._targets):  # the list grows as references are found
+            self._chain_from(target, 0)
+            definitions[str(number)] = rewritten(target, self._metered, skip=_NOT_COPIED)
+        self.schema = {"$ref": "#/$defs/0", "$defs": definitions}
+
+    def _metered(self, node: Json) -> Json:
+        self.nodes.append(node)
+        if len(self.nodes) > _MOST_SUBSCHEMAS:
+            raise ValueError(f"it has more than {_MOST_SUBSCHEMAS} subschemas")
+        for key in node.keys() & _REFERENCES:
+            target = self._target(node.pop(key))
+            if id(target) not in self._numbers:
+                self._numbers[id(target)] = len(self._targets)
+                self._targets.append(target)
+            node["allOf"] = [*member_of(node, "allOf", list), {"$ref": f"#/$defs/{self._numbers[id(target)]}"}]
+        if _COSTLY.isdisjoint(node):
+            return node
+        width = sum(len(value) for value in node.values() if isinstance(value, (list, dict)))
+        return {"if": {_METER: _WORK_PER_READING + width}, "then": node}
+
+    def _target(self, reference: Any) -> Any:
+        if not isinstance(reference, str) or not reference.startswith("#"):
+            raise ValueError("a $ref must point inside it")
+        anchor, *steps = unquote(reference[1:]).split("/")
+        try:
+            target: Any = self._anchors[anchor] if anchor else self._root
+            for step in steps:
+                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+        except (LookupError, TypeError, ValueError):
+            raise ValueError(f"it has nothing at {reference}") from None
+        return target
+
+    def _chain_from(self, node: Any, before: int) -> int:
+        """The length of the longest chain of subschemas that starts here and applies to one value."""
+        if not isinstance(node, dict):
+            return 0
+        if id(node) not in self._chains and before <= _LONGEST_CHAIN:
+            links = [self._target(node[key]) for key in _REFERENCES if key in node]
+            links += [
+                *member_of(node, "dependentSchemas", dict).values(),
+                *member_of(node, "dependencies", dict).values(),
+            ]
+            for key in node.keys() & _ON_THE_SAME_VALUE:
+                links += node[key] if isinstance(node[key], list) else [node[key]]
+            self._chains[id(node)] = 1 + max([self._chain_from(link, before + 1) for link in links], default=0)
+        length = self._chains.get(id(node), 1)
+        if before + length > _LONGEST_CHAIN:
+            raise ValueError(f"its references and alternatives form a circle, or a chain of more than {_LONGEST_CHAIN}")
+        return length
+
+
+def _fit_patterns(nodes: list[Json]) -> tuple[RegexOptions, bool]:
+    """Remove the patterns that the linear-time engine cannot take within their share of memory.
+
+    Returns that engine's options, and whether every pattern is still there.
+    """
+    patterns = {node["pattern"] for node in nodes if isinstance(node.get("pattern"), str)}
+    patterns.update(pattern for node in nodes for pattern in member_of(node, "patternProperties", dict))
+    share = min(_BYTES_FOR_ONE_PATTERN, _BYTES_FOR_PATTERNS // (len(patterns) or 1))
+    options = RegexOptions(size_limit=share, dfa_size_limit=share)
+    unfit = {pattern for pattern in patterns if not _compiles(pattern, options)}
+    for node in nodes if unfit else ():
+        if str(node.get("pattern")) in unfit:
+            node.pop("pattern", None)
+        if not unfit.isdisjoint(member_of(node, "patternProperties", dict)):
+            del node["patternProperties"]
+            node["additionalProperties"] = True  # it would otherwise apply to the keys that the pattern matches
+    return options, not unfit
+
+
+def _compiles(pattern: str, options: RegexOptions) -> bool:
+    try:
+        Draft202012Validator({"pattern": pattern}, pattern_options=options)
+    except ValidationError:
+        return False
+    return True

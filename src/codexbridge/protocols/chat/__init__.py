@@ -5,7 +5,7 @@ from ...profile import levels, named
 from ...request.rules import Rules
 from .. import openai
 from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
-from .forward import unwrap
+from .forward import accepts, fit, unwrap
 from .reader import ChatReader
 from .request_reader import read_request
 from .request_writer import write_request
@@ -37,6 +37,12 @@ PROTOCOL = Protocol(
         },
         write_request=write_request,
         reader=ChatReader,
-        forwarding=Forwarding(unwrap=unwrap, request_headers=openai.CLIENT_HEADERS, reply_headers=openai.REPLY_HEADERS),
+        forwarding=Forwarding(
+            unwrap=unwrap,
+            accepts=accepts,
+            fit=fit,
+            request_headers=openai.CLIENT_HEADERS,
+            reply_headers=openai.REPLY_HEADERS,
+        ),
     ),
 )

@@ -12,7 +12,6 @@ from ...request.model import (
     Item,
     Message,
     Native,
-    OutputFormat,
     Part,
     Reasoning,
     Request,
@@ -26,9 +25,10 @@ from ...request.model import (
 from ...request.options import effort_for
 from ...support.codec import Json, dumps_text
 from ...support.validation import checked
-from ..fields import known_fields, missing, other_fields, report_unknown_fields
-from ..openai import as_data_url, read_choice_mode, read_format
+from ..fields import known_fields, missing, other_fields, report_unknown_fields, with_whole_counts
+from ..openai import EPHEMERAL, as_data_url, read_choice_mode, read_format
 from . import wire
+from .dialects import has_other_shapes, in_chat_shapes
 from .state import CALL_EXTRAS
 
 _REQUEST_FIELDS = known_fields(wire.Request)
@@ -38,6 +38,7 @@ _PATHS = {"effort": "reasoning_effort", "format": "response_format"}
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
+    body = with_whole_counts(in_chat_shapes(body) if has_other_shapes(body) else body)
     given = checked(body, wire.Request)
     if given.n is not None and given.n != 1:
         raise RequestError("only one choice can be translated.", code="unsupported_parameter", path="n")
@@ -59,13 +60,12 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
         location = search.user_location and search.user_location.approximate
         request.web_search = WebSearch(location=location or None, context_size=search.search_context_size)
     if wanted := given.response_format:
-        schema = wanted.json_schema or wire.Schema()
-        described = OutputFormat(schema.schema, schema.name, schema.description, bool(schema.strict))
-        request.format = read_format(wanted.type, described, "response_format")
+        request.format = read_format(wanted.type, wanted.json_schema or wire.Schema(), "response_format")
     request.effort = given.reasoning_effort or _effort(given.reasoning) or _effort(given.thinking)
     request.options = other_fields(body, _REQUEST_FIELDS)
-    if limit := given.max_completion_tokens or given.max_tokens:
-        request.options["max_tokens"] = limit
+    for limit in given.max_tokens, given.max_completion_tokens:  # the newer name has the last word
+        if limit is not None:
+            request.options["max_tokens"] = limit
     if given.stop:
         request.options["stop"] = [given.stop] if isinstance(given.stop, str) else given.stop
     return request
@@ -85,9 +85,7 @@ def _read_message(message: wire.Message, at: int, request: Request, log: Diagnos
     if message.cache_control and parts:
         parts[-1].cache = message.cache_control
     if role == "tool":
-        if message.tool_call_id is None:
-            raise missing(f"messages[{at}]", "tool_call_id")
-        request.items.append(Result(message.tool_call_id, parts, at))
+        request.items.append(Result(message.tool_call_id or "", parts, at))
     elif role == "assistant":
         request.items += _turn(message, request.body["messages"][at], parts, at)
     elif role == "function":
@@ -101,7 +99,7 @@ def _read_message(message: wire.Message, at: int, request: Request, log: Diagnos
 
 
 def _part(part: wire.Part, raw: Json, path: str) -> Part:
-    cache = part.cache_control
+    cache = part.cache_control or (part.prompt_cache_breakpoint and EPHEMERAL)
     if part.type in ("text", "refusal", "thinking"):
         return Text(part.text or part.refusal or "", cache)
     if part.type == "image_url":
@@ -149,9 +147,8 @@ def _vendor_state(message: wire.Message, raw: Json) -> Json:
     for number, call in enumerate(message.tool_calls or ()):
         if call.extra_content:
             state.setdefault(CALL_EXTRAS, {})[str(number)] = call.extra_content
-    if message.reasoning_details and (
-        theirs := [d for d in raw["reasoning_details"] if not is_envelope(d.get("data"))]
-    ):
+    details = raw.get("reasoning_details") or ()
+    if theirs := [detail for detail in details if not is_envelope(detail.get("data"))]:
         state["reasoning_details"] = theirs
     return state
 
@@ -195,8 +192,6 @@ def _reference(tool: wire.Tool) -> ToolRef:
 def _effort(switch: wire.Switch | None) -> str | None:
     if switch is None:
         return None
-    return (
-        "none"
-        if switch.enabled is False or switch.type == "disabled"
-        else switch.effort or effort_for(switch.budget_tokens or switch.max_tokens)
-    )
+    if switch.enabled is False or switch.type == "disabled":
+        return "none"
+    return switch.effort or effort_for(switch.budget_tokens or switch.max_tokens)

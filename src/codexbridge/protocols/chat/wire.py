@@ -42,6 +42,7 @@ class Part(Record):
     file: FileData | None = None
     document_url: str | None = None  # Mistral
     cache_control: Json | None = None
+    prompt_cache_breakpoint: Json | None = None
 
 
 def thinking_in(part: Part) -> str:

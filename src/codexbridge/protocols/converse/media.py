@@ -5,9 +5,9 @@ from base64 import b64encode
 from collections import Counter
 from urllib.parse import unquote_to_bytes
 
-from ...request.media import media_type
 from ...request.model import File, Image
 from ...support.codec import Json
+from ...support.data_urls import media_type
 
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 # Converse has formats for text files too, but every model reads those as text.

@@ -5,10 +5,10 @@ import msgspec
 from ...diagnostics import Diagnostics
 from ...profile import Profile
 from ...request.envelope import is_our_id
-from ...request.media import media_type
 from ...request.model import Call, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, text_of
 from ...request.options import write_options
 from ...support.codec import Json
+from ...support.data_urls import media_type
 from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
 
 SEARCH_WITH_TOOLS = "toolConfig.includeServerSideToolInvocations"

@@ -6,7 +6,7 @@ from ...support.codec import Json
 from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
 from .call_ids import LEGAL_ID
 from .cloud import finish_request
-from .forward import unwrap
+from .forward import LAYOUT, fit, unwrap
 from .reader import MessagesReader
 from .request_reader import read_request
 from .request_writer import write_request
@@ -71,6 +71,8 @@ PROTOCOL = Protocol(
         reader=MessagesReader,
         forwarding=Forwarding(
             unwrap=unwrap,
+            accepts=LAYOUT.accepts,
+            fit=fit,
             request_headers=("anthropic-beta", "anthropic-version"),
             reply_headers=("request-id", "anthropic-ratelimit-"),
         ),

@@ -28,9 +28,10 @@ from ...request.model import (
     text_of,
 )
 from ...request.options import effort_for
+from ...request.paths import value_at
 from ...support.codec import Json, dumps_text
 from ...support.validation import checked
-from ..fields import known_fields, missing, other_fields, place_in, report_unknown_fields
+from ..fields import known_fields, missing, objects_in, other_fields, place_in, report_unknown_fields, with_whole_counts
 from . import wire
 from .call_ids import provider_id
 
@@ -44,10 +45,12 @@ _MODES: dict[str, Literal["auto", "none", "required", "named"]] = {
     "any": "required",
     "tool": "named",
 }
+_TOOL_CHANGES = {"tool_addition": "now", "tool_removal": "no longer"}
 _PATHS = {"effort": "thinking", "format": "output_config.format", "stop": "stop_sequences", "user": "metadata.user_id"}
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
+    body = with_whole_counts(body)
     given = checked(body, wire.Request)
     if given.container:
         raise RequestError("it needs state that only Anthropic holds.", code="unsupported_parameter", path="container")
@@ -63,18 +66,46 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
             raise RequestError("it must be user, assistant or system.", path=f"messages[{at}].role")
         if isinstance(message.content, str):
             request.items.append(Message(message.role, [Text(message.content)], at))
-        else:
-            _read_blocks(message.role, message.content, at, request)
+        elif message.content:
+            _read_blocks(message.role, message.content, at, request, log)
+        elif message.content is None and message.role != "system":
+            raise missing(f"messages[{at}]", "content")
     if given.tools:
         _read_tools(given.tools, request, log)
     request.options = other_fields(body, _REQUEST_FIELDS)
     if given.tool_choice is not None:
         _read_choice(given.tool_choice, request)
     _read_options(given, request)
+    _apply_updates([message for message in given.messages if message.role == "system"], request)
     return request
 
 
-def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request) -> None:
+def _apply_updates(notices: list[wire.Message], request: Request) -> None:
+    """A system message in mid-conversation can change the effort and the tools. What holds at the end goes up."""
+    withdrawn: dict[str | None, bool] = {}
+    for notice in notices:
+        if notice.output_config and notice.output_config.effort and request.effort != "none":
+            request.effort = notice.output_config.effort
+        for block in notice.content if isinstance(notice.content, list) else ():
+            if block.type in _TOOL_CHANGES and block.tool:
+                tool = block.tool.definition
+                if tool and tool.name and tool.input_schema:
+                    request.tools.append(Tool(tool.name, tool.description, tool.input_schema, tool.strict))
+                withdrawn[tool.name if tool else block.tool.name] = block.type == "tool_removal"
+    if withdrawn:
+        latest = {tool.name: tool for tool in request.tools}
+        request.tools = [tool for tool in latest.values() if not withdrawn.get(tool.name)]
+
+
+def _report_document_fields(raw: Json, log: Diagnostics) -> None:
+    for block in raw, *objects_in(raw.get("content")):  # a document may be inside a tool's result
+        if value_at(block, "citations.enabled"):
+            log.dropped("field.unsupported", "messages[].content[].citations", "a document cannot be cited elsewhere")
+        if block.get("context") and value_at(block, "source.type") not in ("text", "content"):
+            log.dropped("field.unsupported", "messages[].content[].context", "the field has no counterpart")
+
+
+def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request, log: Diagnostics) -> None:
     add = request.items.append
     message = None  # the one that this run of parts belongs to
     for position, block in enumerate(blocks):
@@ -85,19 +116,13 @@ def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request)
             add(_result(block.tool_use_id, block, [Text(block.content)], at))
             continue
         elif kind == "tool_use" and block.name is not None:
-            add(
-                Call(
-                    provider_id(block.id or ""),
-                    block.name,
-                    dumps_text(block.input or {}),
-                    at,
-                    cache=block.cache_control,
-                )
-            )
+            arguments = dumps_text(block.input or {})
+            add(Call(provider_id(block.id or ""), block.name, arguments, at, cache=block.cache_control))
             message = None
             continue
         else:
             raw, path = request.body["messages"][at]["content"][position], f"messages[{at}].content[{position}]"
+            _report_document_fields(raw, log)
             if _read_item(role, block, raw, path, at, request):
                 message = None
                 continue
@@ -114,10 +139,8 @@ def _read_item(role: str, block: wire.Block, raw: Json, path: str, at: int, requ
     if block.type == "tool_use":
         raise missing(path, "name")
     if block.type == "tool_result":
-        if block.tool_use_id is None:
-            raise missing(path, "tool_use_id")
         parts = _parts(block.content, raw.get("content"), f"{path}.content")
-        add(_result(block.tool_use_id, block, parts, at))
+        add(_result(block.tool_use_id or "", block, parts, at))
     elif block.type == "thinking":
         add(Reasoning(block.thinking or "", block.signature, at))
     elif role != "assistant" or block.type in ("text", "compaction"):
@@ -152,6 +175,9 @@ def _part(block: wire.Block, raw: Json, path: str) -> Part:
                 return Text("\n\n".join(filter(None, (block.title, block.context, text_of(inner)))), cache)
         elif url := data_url(source.media_type or "", source.data) if source.data else source.url:
             return Image(url, cache=cache) if block.type == "image" else File(url, block.title, cache=cache)
+    elif block.type in _TOOL_CHANGES and block.tool and block.tool.type in ("tool_reference", "tool_definition"):
+        name = block.tool.definition.name if block.tool.definition else block.tool.name
+        return Text(f"The tool {name} can {_TOOL_CHANGES[block.type]} be called.", cache)
     elif block.type == "tool_reference":
         return Text(f"The tool {block.tool_name} can now be called.", cache)
     elif block.type == "compaction" and isinstance(block.content, str):
@@ -196,7 +222,7 @@ def _read_choice(choice: wire.ToolChoice, request: Request) -> None:
 
 def _read_options(given: wire.Request, request: Request) -> None:
     options = request.options
-    if given.max_tokens:
+    if given.max_tokens is not None:
         options["max_tokens"] = given.max_tokens
     if given.stop_sequences:
         options["stop"] = given.stop_sequences

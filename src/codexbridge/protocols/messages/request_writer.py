@@ -5,21 +5,24 @@ from typing import Any
 
 from ...diagnostics import Diagnostics
 from ...profile import Profile
-from ...request.media import inline_text, media_type
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, WebSearch
-from ...request.options import merge, write_options
+from ...request.options import write_options
+from ...request.paths import merge, value_at
 from ...request.schemas import without_root_union
-from ...support.codec import Json
+from ...support.codec import Json, dumps
+from ...support.data_urls import inline_text, media_type
 from ..anthropic import GENEROUS_MAX_TOKENS, fit_thinking
 from ..fields import objects_in, without_none
 from .cache import place_cache_marks
 
+_HIGHEST_UNASKED_LIMIT = 64000  # the limit must fit in the window beside the input
 _CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
 _SEALED_TYPES = ("thinking", "_tool_use", "_tool_result", "compaction", "container_upload")
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
-    body: Json = {"model": request.model, "max_tokens": profile.max_output_tokens or GENEROUS_MAX_TOKENS}
+    limit = min(profile.max_output_tokens or GENEROUS_MAX_TOKENS, _HIGHEST_UNASKED_LIMIT)
+    body: Json = {"model": request.model, "max_tokens": limit}
     history = _HistoryWriter(request, log)
     body |= history.write()
     if request.streaming:
@@ -41,11 +44,23 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     write_options(body, request, profile, log)
     is_prefill = body["messages"][-1]["role"] == "assistant"
     fit_thinking(
-        body, body["max_tokens"], request, log, loop_is_unsigned=history.loop_is_unsigned, is_prefill=is_prefill
+        body,
+        body.get("max_tokens", GENEROUS_MAX_TOKENS),
+        request,
+        log,
+        loop_is_unsigned=history.loop_is_unsigned,
+        is_prefill=is_prefill,
     )
     if profile.cache_control:
-        place_cache_marks(body, history.marked, may_add=request.protocol != "messages", log=log)
+        place_cache_marks(body, history.marked, may_add=not _places_own_marks(request, history.marked), log=log)
     return body
+
+
+def _places_own_marks(request: Request, marked: list[Json]) -> bool:
+    """OpenAI's breakpoints only add to the caching that it does unasked, unless the client turns that off."""
+    if request.protocol == "messages" or value_at(request.body, "prompt_cache_options.mode") == "explicit":
+        return True
+    return bool(marked) and b'"cache_control":' in dumps(request.body)
 
 
 def _tool(tool: Tool) -> Json:
@@ -127,7 +142,11 @@ class _HistoryWriter:
         answered = {str(block.get("tool_use_id")) for message in self._messages for block in message["content"]}
         for message, following in pairwise(self._messages):
             if following["content"][0]["type"] != "tool_result":
-                kept = [b for b in message["content"] if b["type"] != "server_tool_use" or str(b.get("id")) in answered]
+                kept = [
+                    block
+                    for block in message["content"]
+                    if block["type"] != "server_tool_use" or str(block.get("id")) in answered
+                ]
                 if len(kept) < len(message["content"]):
                     self._log.dropped("item.unsupported", self._request.items_path, "a server's call has no result")
                     message["content"] = kept or [{"type": "text", "text": "(paused)"}]
@@ -166,7 +185,7 @@ class _HistoryWriter:
         return blocks
 
     def _thinking(self, item: Reasoning) -> list[Json]:
-        if item.state:
+        if item.state and "blocks" in item.state:
             self._has_state = True
             return sealed_blocks(item.state)
         if item.sealed:

@@ -1,8 +1,8 @@
 """What Anthropic takes of schemas and media."""
 
-from ...request.media import inline_text, media_type
 from ...request.model import File
 from ...request.rules import Rules
+from ...support.data_urls import inline_text, media_type
 from ..anthropic import SCHEMAS
 
 
@@ -17,4 +17,5 @@ RULES = Rules(
     image_types=("image/jpeg", "image/png", "image/gif", "image/webp"),
     reads_file=_reads_file,
     has_text_files=True,
+    takes_blank_stops=False,
 )

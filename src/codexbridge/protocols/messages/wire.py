@@ -32,13 +32,15 @@ class Block(Record):
     context: str | None = None
     url: str | None = None
     tool_name: str | None = None
+    tool: "ToolChange | None" = None
     citations: list[Json] | Json | None = None
     cache_control: Json | None = None
 
 
 class Message(Record):
     role: str
-    content: str | list[Block]
+    content: str | list[Block] | None = None
+    output_config: "OutputConfig | None" = None
 
 
 class Tool(Record):
@@ -52,6 +54,12 @@ class Tool(Record):
     blocked_domains: list[str] | None = None
     user_location: Json | None = None
     max_uses: int | None = None
+
+
+class ToolChange(Record):
+    type: str = ""
+    name: str | None = None
+    definition: Tool | None = None
 
 
 class ToolChoice(Record):

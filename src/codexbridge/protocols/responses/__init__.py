@@ -5,6 +5,7 @@ from ...profile import levels, named
 from ...request.rules import Rules
 from .. import openai
 from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
+from .backend import add_session_header
 from .compaction import writer_for
 from .forward import accepts, fit, unwrap
 from .reader import ResponsesReader
@@ -57,6 +58,7 @@ PROTOCOL = Protocol(
             "stateful": True,
         },
         write_request=write_request,
+        finish_request=add_session_header,
         reader=ResponsesReader,
         forwarding=Forwarding(
             unwrap=unwrap,

@@ -1,7 +1,10 @@
 """The ChatGPT Codex backend speaks a narrow dialect of Responses. All of this is observed, not documented."""
 
+from hashlib import sha256
+
 from ...diagnostics import Diagnostics
-from ...support.codec import Json
+from ...request.context import Context
+from ...support.codec import Json, dumps
 from ..fields import objects_in
 
 _FIELDS = frozenset(
@@ -33,3 +36,14 @@ def fit_to_codex_backend(body: Json, log: Diagnostics, *, compacting: bool = Fal
     if "reasoning.encrypted_content" not in included:  # nothing is stored, so this is the only way to keep reasoning
         body["include"] = [*included, "reasoning.encrypted_content"]
     body.update(instructions=body.get("instructions") or _SOME_INSTRUCTIONS, stream=True, store=False)
+
+
+def add_session_header(body: Json, context: Context) -> bool:
+    """The backend finds a conversation's prompt cache by this header, and not by the body's key alone."""
+    if context.profile.codex_backend and context.headers.keys().isdisjoint(("session_id", "session-id")):
+        from uuid import UUID  # slow to import
+
+        # Where the client names no conversation, its opening is what stays the same from turn to turn.
+        conversation = body.get("prompt_cache_key") or [body.get("instructions"), objects_in(body.get("input"))[:1]]
+        context.headers["session_id"] = str(UUID(bytes=sha256(dumps(conversation)).digest()[:16], version=4))
+    return False

@@ -6,18 +6,19 @@ from ...limits import Limits
 from ...request.compaction import unseal_summary
 from ...request.context import Target
 from ...request.envelope import is_our_id
-from ...request.model import Call, File, Image, Message, Native, OutputFormat, Part, Reasoning, Request, Result, Text
+from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Result, Text
 from ...support.codec import Json, dumps_text
 from ...support.validation import checked
-from ..fields import known_fields, missing, other_fields, report_unknown_fields
-from ..openai import as_data_url, read_format
+from ..fields import known_fields, missing, other_fields, report_unknown_fields, with_whole_counts
+from ..openai import EPHEMERAL, as_data_url, read_format
 from . import wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
 from .stored import unknown_item, unknown_previous
 from .tools import read_choice, read_tools
+from .updates import apply_updates
 
 _REQUEST_FIELDS = known_fields(wire.Request)
-_ITEM_FIELDS = known_fields(wire.Item, "author recipient created_by")
+_ITEM_FIELDS = known_fields(wire.Item, "author recipient created_by reasoning text")
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _OUTPUTS = {f"{name}_output" for name in CALL_KINDS if name != "tool_search_call"}
 _TEXT_PARTS = {"input_text", "output_text", "text", "summary_text", "reasoning_text"}
@@ -28,17 +29,17 @@ _PATHS = {
     "verbosity": "text.verbosity",
     "reasoning_summary": "reasoning.summary",
 }
-_EPHEMERAL = {"type": "ephemeral"}
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
+    body = with_whole_counts(body)
     given = checked(body, wire.Request)
     _refuse_server_state(given)
     request = Request("responses", given.model, bool(given.stream), items_path="input", body=body, option_paths=_PATHS)
     request.compact = "endpoint" if target.operation == "compact" else None
     if given.instructions:
         request.items.append(Message("system", [Text(given.instructions)]))
-    read_tools(given.tools or [], body.get("tools") or [], "tools", request)
+    read_tools(given.tools or [], body.get("tools") or [], "tools", request, log)
     if isinstance(given.input, list):
         report_unknown_fields(body["input"], _ITEM_FIELDS, "input", log)
         _read_items(given.input, request, limits, log)
@@ -49,6 +50,8 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     if given.tool_choice is not None:
         request.tool_choice = read_choice(given.tool_choice)
     _read_options(given, request, log)
+    if isinstance(given.input, list):
+        apply_updates([at for at, item in enumerate(given.input) if item.type == "configuration_update"], request, log)
     return request
 
 
@@ -62,7 +65,7 @@ def _refuse_server_state(given: wire.Request) -> None:
 
 def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> None:
     request.options = options = other_fields(request.body, _REQUEST_FIELDS)
-    if given.max_output_tokens:
+    if given.max_output_tokens is not None:
         options["max_tokens"] = given.max_output_tokens
     if given.reasoning is not None:
         request.effort = given.reasoning.effort
@@ -74,8 +77,7 @@ def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> No
         if given.text.verbosity:
             options["verbosity"] = given.text.verbosity
         if wanted := given.text.format:
-            described = OutputFormat(wanted.schema, wanted.name, wanted.description, bool(wanted.strict))
-            request.format = read_format(wanted.type, described, "text.format")
+            request.format = read_format(wanted.type, wanted, "text.format")
     for name in given.include or ():
         if name not in ("reasoning.encrypted_content", "web_search_call.action.sources"):
             log.dropped("option.unsupported", f"include[{name}]", "it has no counterpart")
@@ -114,20 +116,10 @@ def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limit
         tool = CALL_KINDS[kind]
         add(Call(item.call_id or item.id or "", item.name or tool, arguments_of(item, tool), at, item.namespace, tool))
     elif kind in ("additional_tools", "tool_search_output"):
-        read_tools(item.tools or [], raw.get("tools") or [], f"{path}.tools", request)
+        tools = checked(raw.get("tools") or [], list[wire.Tool], f"{path}.tools")
+        read_tools(tools, raw.get("tools") or [], f"{path}.tools", request, log)
         if kind == "tool_search_output" and not runs_on_server(item):
-            found = [
-                f"{group.name}__{tool.name}" if tool is not group else tool.name or tool.type
-                for group in item.tools or ()
-                for tool in group.tools or [group]
-            ]
-            add(
-                Result(
-                    item.call_id or "",
-                    [Text(f"These tools can now be called: {', '.join(found) or 'none were found'}.")],
-                    at,
-                )
-            )
+            add(Result(item.call_id or "", [Text(f"These tools can now be called: {_names_of(tools)}.")], at))
     elif kind == "agent_message":
         add(Message("user", _parts(item.content, request, at, "content", log), at))
     elif kind == "compaction":
@@ -136,8 +128,20 @@ def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limit
         request.compact = request.compact or "item"
     elif kind == "item_reference":
         raise unknown_item(item.id, path)
-    elif not (kind == "web_search_call" and is_our_id(item.id)):  # the provider's own form of ours is in an envelope
+    elif kind == "web_search_call" and is_our_id(item.id):
+        pass  # we wrote it for show; the provider's own record of the search is in an envelope
+    elif kind != "configuration_update":
         add(Native(raw, at))
+
+
+def _names_of(tools: list[wire.Tool]) -> str:
+    names = []
+    for tool in tools:
+        if tool.type == "namespace":
+            names += [f"{tool.name}__{member.name}" for member in tool.tools or ()]
+        else:
+            names.append(tool.name or tool.type)
+    return ", ".join(names) or "none were found"
 
 
 def _parts(
@@ -150,10 +154,11 @@ def _parts(
     parts: list[Part] = []
     for part in content:
         if part.type in _TEXT_PARTS and part.text is not None:
-            parts.append(Text(part.text, part.prompt_cache_breakpoint and _EPHEMERAL))
+            parts.append(Text(part.text, part.prompt_cache_breakpoint and EPHEMERAL))
         else:
             raw = request.body["input"][at][field][len(parts)]
             parts.append(_rare_part(part, raw, f"input[{at}].{field}[{len(parts)}]", log))
+            parts[-1].cache = part.prompt_cache_breakpoint and EPHEMERAL
     return parts
 
 

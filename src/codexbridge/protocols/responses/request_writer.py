@@ -17,7 +17,8 @@ from ...request.model import (
     WebSearch,
     text_of,
 )
-from ...request.options import merge, write_options
+from ...request.options import write_options
+from ...request.paths import merge
 from ...support.codec import Json
 from ..fields import without_none
 from ..openai import schema_fields
@@ -48,11 +49,8 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         *(["web_search_call.action.sources"] if request.web_search else []),
     ]
     write_options(body, request, profile, log)
-    if (
-        request.effort not in (None, "none")
-        and "reasoning_summary" in profile.fields
-        and request.protocol != "responses"
-    ):
+    is_asked_to_think = request.effort not in (None, "none")
+    if is_asked_to_think and profile.wire_name("reasoning_summary") and request.protocol != "responses":
         merge(body, {"reasoning": {"summary": "auto"}})  # these clients are shown thinking whenever they ask for it
     if profile.codex_backend:
         fit_to_codex_backend(body, log)
@@ -89,11 +87,12 @@ def _write_history(body: Json, request: Request, profile: Profile, log: Diagnost
             if entry is opening and entry.role == "system" and all(type(part) is Text for part in entry.parts):
                 body["instructions"] = text_of(entry.parts)
             else:
-                role = "user" if entry.role == "user" else profile.notice_role
+                role = "user" if entry.role == "user" else profile.role_of_notices
                 items.append({"type": "message", "role": role, "content": [_part(part) for part in entry.parts]})
 
 
 def _write_turn(turn: Turn, items: list[Json], request: Request, profile: Profile, log: Diagnostics) -> None:
+    spoken = [item for item in turn.items if type(item) is not Reasoning] if profile.phases else []
     for item in turn.items:
         if type(item) is Call:
             items.append({"type": "function_call", "call_id": item.id, "name": item.name, "arguments": item.arguments})
@@ -103,6 +102,8 @@ def _write_turn(turn: Turn, items: list[Json], request: Request, profile: Profil
             items.append({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
             if item.phase:
                 items[-1]["phase"] = item.phase
+            elif spoken and request.protocol != "responses":  # other protocols have no place for it
+                items[-1]["phase"] = "final_answer" if item is spoken[-1] and not turn.calls else "commentary"
         elif type(item) is Native:
             items.append(item.value)
         elif type(item) is Reasoning:
@@ -127,15 +128,13 @@ def reasoning_fields(state: Json) -> Json:
 
 
 def _reasoning(item: Reasoning, profile: Profile) -> Json | None:
-    if item.state:
-        return reasoning_fields(item.state)
+    if item.state and (fields := reasoning_fields(item.state)):
+        return fields
     if item.sealed:
         return {"encrypted_content": item.sealed}
-    return (
-        {"content": [{"type": "reasoning_text", "text": item.text}]}
-        if item.text and profile.reasoning_field == "content"
-        else None
-    )
+    if item.text and profile.reasoning_field == "content":
+        return {"content": [{"type": "reasoning_text", "text": item.text}]}
+    return None
 
 
 def _part(part: Part) -> Json:

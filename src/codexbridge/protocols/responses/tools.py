@@ -1,5 +1,7 @@
 """Reads a Responses client's tools and tool choice."""
 
+from ...diagnostics import Diagnostics
+from ...errors import RequestError
 from ...request.model import Native, Request, Tool, ToolChoice, ToolKind, ToolRef, WebSearch
 from ...support.codec import Json
 from ..fields import missing, place_in
@@ -7,24 +9,34 @@ from ..openai import read_choice_mode
 from . import wire
 from .calls import runs_on_server
 
+_LONGEST_NAMESPACE = 256  # it is given once, and becomes part of the name of each of its tools
+_LOST_FIELDS = frozenset(("allowed_callers", "output_schema", "async"))
 _NAMED_BY_TYPE: dict[str, ToolKind] = {"shell": "shell", "local_shell": "local_shell", "apply_patch": "apply_patch"}
 
 
 def read_tools(
-    tools: list[wire.Tool], raw: list[Json], path: str, request: Request, namespace: str | None = None
+    tools: list[wire.Tool], raw: list[Json], path: str, request: Request, log: Diagnostics, namespace: str | None = None
 ) -> None:
     for at, tool in enumerate(tools):
         if tool.type in ("function", "custom", "namespace") and not tool.name:
             raise missing(f"{path}[{at}]", "name")
         name = tool.name or tool.type
+        if not _LOST_FIELDS.isdisjoint(raw[at]):
+            _report_lost_fields(raw[at], log)
         if tool.type == "function":
-            request.tools.append(Tool(name, tool.description, tool.parameters, tool.strict, "function", namespace))
+            request.tools.append(
+                Tool(name, tool.description, tool.parameters, tool.strict, "function", namespace or tool.namespace)
+            )
         elif tool.type == "custom":
             grammar = tool.format if tool.format and tool.format.get("type") == "grammar" else None
             request.tools.append(Tool(name, tool.description, kind="custom", namespace=namespace, grammar=grammar))
         elif tool.type == "namespace":
+            if len(name) > _LONGEST_NAMESPACE:
+                raise RequestError(
+                    f"it is over the limit of {_LONGEST_NAMESPACE} characters.", path=f"{path}[{at}].name"
+                )
             first = len(request.tools)
-            read_tools(tool.tools or [], raw[at].get("tools") or [], f"{path}[{at}].tools", request, name)
+            read_tools(tool.tools or [], raw[at].get("tools") or [], f"{path}[{at}].tools", request, log, name)
             if tool.description and len(request.tools) > first:  # functions have no groups, so the first one says it
                 leader = request.tools[first]
                 leader.description = (
@@ -42,6 +54,12 @@ def read_tools(
             )
         else:
             request.hosted_tools.append(Native(raw[at]))
+
+
+def _report_lost_fields(tool: Json, log: Diagnostics) -> None:
+    for name in sorted(_LOST_FIELDS):
+        if tool.get(name) and tool[name] != ["direct"]:  # a direct call is the only kind that other providers make
+            log.dropped("field.unsupported", f"tools[].{name}", "the field has no counterpart")
 
 
 def read_choice(choice: str | wire.Tool) -> ToolChoice:

@@ -70,7 +70,7 @@ class Item(Record):
     output: str | list[Part] | Json | None = None
     summary: list[Part] | None = None
     encrypted_content: str | None = None
-    tools: list[Tool] | None = None
+    tools: list[Tool] | Json | None = None  # an object in a `configuration_update`
     action: str | Json | None = None
     operation: Json | None = None
     execution: str | None = None

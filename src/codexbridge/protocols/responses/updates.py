@@ -1,0 +1,62 @@
+"""A `configuration_update` item changes settings in mid-conversation. What holds at the end goes up."""
+
+from msgspec import Struct
+
+from ...diagnostics import Diagnostics
+from ...request.model import Request, Tool
+from ...support.codec import Json
+from ...support.validation import checked
+from ..openai import read_format
+from . import wire
+from .tools import read_tools
+
+_Key = tuple[str | None, str]
+
+
+class _ToolUpdate(Struct):
+    add: list[Json] = []
+    remove: list[Json] = []
+    replace: list[Json] | None = None
+
+
+class _Update(Struct):
+    reasoning: wire.ReasoningOptions | None = None
+    text: wire.TextOptions | None = None
+    tools: _ToolUpdate | None = None
+
+
+def apply_updates(positions: list[int], request: Request, log: Diagnostics) -> None:
+    if not positions:
+        return
+    known = {(tool.namespace, tool.name): tool for tool in request.tools}
+    active = dict(known)
+    for at in positions:
+        path = request.path(at)
+        update = checked(request.body["input"][at], _Update, path)
+        if update.reasoning and update.reasoning.effort:
+            request.effort = update.reasoning.effort
+        if update.text and update.text.format:
+            request.format = read_format(update.text.format.type, update.text.format, f"{path}.text.format")
+        if update.tools:
+            _update_tools(update.tools, f"{path}.tools", known, active, log)
+    request.tools = list(active.values())
+
+
+def _update_tools(
+    update: _ToolUpdate, path: str, known: dict[_Key, Tool], active: dict[_Key, Tool], log: Diagnostics
+) -> None:
+    if update.replace is not None:
+        active.clear()
+    for key in _read(update.remove, path, log):
+        active.pop(key, None)
+    for key, tool in _read(update.replace or update.add, path, log).items():
+        is_reference = key in known and not (tool.parameters or tool.description)
+        known[key] = active[key] = known[key] if is_reference else tool
+
+
+def _read(entries: list[Json], path: str, log: Diagnostics) -> dict[_Key, Tool]:
+    holder = Request("responses", "")
+    read_tools(checked(entries, list[wire.Tool], path), entries, path, holder, log)
+    if holder.hosted_tools or holder.web_search:
+        log.dropped("tool.hosted", path, "a change to the provider's own tools cannot be translated")
+    return {(tool.namespace, tool.name): tool for tool in holder.tools}

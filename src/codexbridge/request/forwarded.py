@@ -1,0 +1,205 @@
+"""A request for a provider of the client's own protocol changes only where the profile says that it must."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from ..profile import EFFORT_LEVELS, PLAIN_VALUES, Profile
+from ..support.codec import Json
+from .context import Context
+from .media import stand_in, takes_media
+from .model import File, Image
+from .options import SAMPLING, effort_fields, report_dropped
+from .paths import leaves, merge, put, take, value_at
+from .schemas import fit_tool_schema
+from .window import LIMIT_NAMES, fit_token_limit
+
+_SMALLEST_BUDGET = 1024
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    """Where a protocol keeps the things that a profile may change."""
+
+    conversation: str
+    effort: str
+    format_type: str
+    schema_key: str
+    required_choice: Any = "required"
+    text_type: str = "text"
+    read_media: Callable[[Json], Image | File | None]
+
+    def accepts(self, body: Json, context: Context) -> bool:
+        """False where we must read the reply to give what the provider cannot: a format, or a stop sequence."""
+        profile = context.profile
+        wanted = value_at(body, self.format_type)
+        if wanted in ("json_object", "json_schema") and wanted not in profile.formats:
+            return False
+        stops = [name for name in ("stop", "stop_sequences") if body.get(name) and name in profile.refused_fields]
+        return not (stops and profile.emulates_stop)
+
+    def fit(self, body: Json, context: Context) -> bool:
+        """Change `body` in place, and tell whether anything changed."""
+        profile = context.profile
+        options = body | {self.conversation: None}  # the edits below replace what they change, so this stays as it was
+        if profile.refused_fields:
+            _fit_refused_fields(body, context)
+        mode = _fit_choice(body, self, context) if body.get("tools") else None
+        if profile.bare_refs or profile.needs_items or profile.refused_keywords:
+            _fit_schemas(body, self, context)
+        if context.target.operation == "generate":
+            _fit_thinking(body, self, mode, context)
+            merge(body, profile.extra_body)
+            if context.streaming:
+                merge(body, profile.extra_body_when.get("streaming", {}))
+            if profile.max_output_tokens or profile.context_window:
+                _fit_limit(body, context)
+        media_changed = (profile.images != "all" or not profile.files) and _fit_media(body, self, context)
+        return media_changed or options != body | {self.conversation: None}
+
+
+def objects_in(value: Any) -> list[Json]:
+    """The objects in what should be a list of them. The rest of a forwarded request is for the upstream to judge."""
+    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
+
+
+def fit_developer_role(messages: list[Json], context: Context) -> bool:
+    if "developer" in context.profile.roles:
+        return False
+    is_changed, role = False, "system"
+    for message in messages:
+        if message.get("role") == "developer":
+            context.log.repaired("history.role", "role", f"{context.profile.name} has no developer role")
+            message["role"], is_changed = role, True
+        role = context.profile.role_of_notices
+    return is_changed
+
+
+def _fit_refused_fields(body: Json, context: Context) -> None:
+    profile = context.profile
+    options = {name: option for option, name in PLAIN_VALUES[profile.protocol].get("fields", {}).items()}
+    for path in profile.refused_fields:
+        if value_at(body, path) is None:
+            continue
+        value = take(body, path)
+        if new_path := profile.wire_name("max_tokens" if path in LIMIT_NAMES else options.get(path, path)):
+            context.log.repaired("option.renamed", path, f"{profile.name} calls it {new_path}")
+            put(body, new_path, value_at(body, new_path) or value)
+        else:
+            report_dropped(path, profile, context.log)
+
+
+def _fit_limit(body: Json, context: Context) -> None:
+    """Claude refuses a thinking budget that is not below the limit, so that is lowered in proportion."""
+    limit, budget = body.get("max_tokens"), value_at(body, "thinking.budget_tokens")
+    if fit_token_limit(body, context.profile, context.log) and type(budget) is type(limit) is int:
+        if body["max_tokens"] <= _SMALLEST_BUDGET:
+            del body["thinking"]
+        elif budget >= body["max_tokens"]:
+            put(body, "thinking.budget_tokens", max(_SMALLEST_BUDGET, int(0.8 * body["max_tokens"])))
+
+
+def _fit_choice(body: Json, layout: Layout, context: Context) -> str | None:
+    """Returns the mode of the choice that goes up."""
+    profile, choice = context.profile, body.get("tool_choice")
+    name = _definition(choice).get("name") if isinstance(choice, dict) else None
+    kind = choice.get("type") if isinstance(choice, dict) else choice
+    mode = "named" if name else "required" if kind == "any" else kind
+    if mode not in ("none", "required", "named") or mode in profile.tool_choices:
+        return mode if isinstance(mode, str) else None
+    del body["tool_choice"]
+    if mode == "none":
+        context.log.repaired("tool.choice", "tool_choice", f"{profile.name} lacks 'none', so the tools were left out")
+        del body["tools"]
+        body.pop("parallel_tool_calls", None)
+        return None
+    if mode == "named":
+        body["tools"] = [tool for tool in objects_in(body["tools"]) if _definition(tool).get("name") == name]
+    if "required" not in profile.tool_choices:
+        context.log.degraded("tool.choice", "tool_choice", f"{profile.name} cannot be made to call a tool")
+        return None
+    context.log.repaired("tool.choice", "tool_choice", "only the named tool was offered")
+    body["tool_choice"] = layout.required_choice
+    return "required"
+
+
+def _definition(tool: Json) -> Json:
+    """Chat wraps a tool's name and schema in `function`."""
+    return tool["function"] if isinstance(tool.get("function"), dict) else tool
+
+
+def _fit_schemas(body: Json, layout: Layout, context: Context) -> None:
+    def fitted(tool: Any) -> Any:
+        definition = _definition(tool) if isinstance(tool, dict) else {}
+        if not isinstance(schema := definition.get(layout.schema_key), dict):
+            return tool
+        schema = fit_tool_schema(schema, str(definition.get("name")), context.profile, context.log)
+        changed = definition | {layout.schema_key: schema}
+        return changed if definition is tool else tool | {"function": changed}
+
+    if isinstance(body.get("tools"), list):
+        body["tools"] = list(map(fitted, body["tools"]))
+
+
+def _fit_thinking(body: Json, layout: Layout, mode: str | None, context: Context) -> None:
+    profile, log = context.profile, context.log
+    effort = value_at(body, layout.effort)
+    if effort in EFFORT_LEVELS and _spells_otherwise(profile, layout.effort, effort):
+        take(body, layout.effort)
+        for path, value in leaves(effort_fields(effort, layout.effort, profile, log)):
+            if value_at(body, path) is None:
+                put(body, path, value)
+    bars_thinking = (bool(body.get("tools")) and not profile.thinks_with_tools) or (
+        mode in ("required", "named") and not profile.forces_while_thinking
+    )
+    if (profile.samples_while_thinking and not bars_thinking) or not _thinks(body, effort, profile):
+        return
+    if bars_thinking and "none" in profile.efforts:
+        log.degraded(
+            "reasoning.off", "tools", f"{profile.name} cannot take these tools, or this choice, while thinking"
+        )
+        take(body, layout.effort)
+        body.pop("thinking", None)
+        merge(body, profile.efforts["none"])
+    elif not profile.samples_while_thinking:
+        for name in SAMPLING:
+            if body.get(name) not in (None, 1):
+                report_dropped(name, profile, log)
+                del body[name]
+
+
+def _spells_otherwise(profile: Profile, path: str, effort: str) -> bool:
+    """Whether the profile takes no effort at all, or uses the client's field but never with this value."""
+    values = [value_at(fields, path) for fields in profile.efforts.values()]
+    return not values or (any(values) and effort not in values)
+
+
+def _thinks(body: Json, effort: Any, profile: Profile) -> bool:
+    off = list(leaves(profile.efforts.get("none", {})))
+    if off and all(value_at(body, path) == value for path, value in off):
+        return False
+    # Where the profile spells efforts in another field, such as a budget, the client's level tells us nothing.
+    is_a_level = effort != "none" and any(
+        effort in dict(leaves(fields)).values() for fields in profile.efforts.values()
+    )
+    return profile.thinks_by_default or is_a_level
+
+
+def _fit_media(body: Json, layout: Layout, context: Context) -> bool:
+    is_changed = False
+    for at, message in enumerate(objects_in(body.get(layout.conversation))):
+        for part in _parts_in(message):
+            media = layout.read_media(part)
+            if media is not None and not takes_media(media, context.profile):
+                text = stand_in(media, f"{layout.conversation}[{at}]", context).text
+                cache_mark = {key: part[key] for key in part.keys() & {"cache_control"}}
+                part.clear()
+                part.update(cache_mark, type=layout.text_type, text=text)
+                is_changed = True
+    return is_changed
+
+
+def _parts_in(holder: Json) -> Iterator[Json]:
+    for part in objects_in(holder.get("content") or holder.get("output")):
+        yield part
+        yield from _parts_in(part)

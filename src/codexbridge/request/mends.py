@@ -1,0 +1,299 @@
+"""From a provider's refusal to the change of profile under which the request can be sent again.
+
+Each rule needs two things: the error names a cause, and the request holds it. A rule never drops the tools.
+"""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from ..diagnostics import Action, Diagnostic
+from ..errors import UpstreamError
+from ..profile import EFFORT_LEVELS
+from ..support.codec import Json, dumps, dumps_text
+from .context import Context
+from .overflow import fitting_limit
+from .paths import leaves, value_at
+from .refusal import UNABLE, Refusal, as_words, is_refusal, may_be_refusal
+from .window import limit_paths
+
+__all__ = ["Mend", "find_mend", "is_refusal"]
+
+_THINKING = r"thinking|reasoning|think|reasoner"
+_TOOLS = r"tools|tool (use|usage|calling|calls)|functions|function (calling|calls?)"
+_FORMAT = (
+    r"response format|json (schema|object|mode)|structured outputs?|(output|text) format|guided \w+|response schema"
+)
+_BAD_MEDIA = r"corrupt\w*|decod\w+|download\w*|fetch\w*|too (large|many|small)|size|formats?|mime|policy|safety|valid"
+_WRONG_PART = (
+    r"content (must|should) be( an?)?( valid)? string|(invalid|unknown|unsupported) (content|part)( part)? type"
+)
+_EFFORT_FIELDS = ("reasoning_effort", "reasoning.effort", "output_config.effort", "thinking", "enable_thinking")
+# Without one of these a request would ask for something else, or go where its sender forbade.
+_NEVER_DROPPED = frozenset(
+    """model messages input contents system instructions systemInstruction tools functions toolConfig tool_choice
+    response_format text output_config generationConfig inferenceConfig stream n previous_response_id conversation
+    prompt provider""".split()
+)
+# Without these a tool's schema only allows more.
+_LOOSE_KEYWORDS = """$schema $id $comment additionalProperties propertyNames patternProperties pattern format default
+    examples const minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems
+    uniqueItems""".split()
+
+
+class Mend(Struct, frozen=True):
+    changes: Json
+    """Keyword arguments for `derive`, on the profile that was in force for the refused request."""
+    diagnostic: Diagnostic
+    is_lasting: bool = True
+    """Whether it holds for the model's other requests too."""
+
+    @property
+    def loses(self) -> bool:
+        return self.diagnostic.action != "repaired"
+
+
+def find_mend(error: UpstreamError, status: int, sent: Json, context: Context) -> Mend | None:
+    """What to change after `sent` was refused, or None if the error names nothing that can be mended."""
+    if not may_be_refusal(error, status):
+        return None
+    refusal = Refusal(error, sent, context)
+    for rule in (_token_limit,) if refusal.is_overflow else _RULES:
+        mend = rule(refusal)
+        if mend and any(getattr(context.profile, name) != value for name, value in mend.changes.items()):
+            return mend
+    return None
+
+
+def _mend(refusal: Refusal, what: str, action: Action = "degraded", *, is_lasting: bool = True, **changes: Any) -> Mend:
+    settings = [
+        f"{name}={dumps_text(value)}" for name, value in changes.items() if getattr(refusal.profile, name) != value
+    ]
+    message = f"{refusal.profile.name} refused it; the profile setting {', '.join(settings)} makes the mend permanent"
+    return Mend(changes, Diagnostic("request.mended", what, action, message), is_lasting)
+
+
+def _by_translating(refusal: Refusal) -> Json:
+    """For a change that only the translating path can make."""
+    return {"repair": True} if refusal.context.forwards else {}
+
+
+def _refusing(refusal: Refusal, *paths: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*refusal.profile.refused_fields, *paths)))
+
+
+def _token_limit(refusal: Refusal) -> Mend | None:
+    paths = limit_paths(refusal.sent, refusal.profile)
+    found = fitting_limit(refusal, int(value_at(refusal.sent, paths[0]))) if paths else None
+    if found is None:
+        return None
+    if found.window is None:
+        return _mend(refusal, paths[0], max_output_tokens=found.limit)
+    told = _mend(refusal, paths[0], context_window=found.window).diagnostic
+    return Mend({"max_output_tokens": found.limit}, told, is_lasting=False)
+
+
+def _reasoning_state(refusal: Refusal) -> Mend | None:
+    """Such state came from another provider. Other conversations hold this one's own, so the mend does not last."""
+    state = r"encrypted (content|reasoning)|signatures?|redacted thinking|reasoning details|item with id rs"
+    wrong = rf"invalid|not( \w+){{0,2}} (valid|verif\w+|decrypt\w+|found)|corrupt\w*|failed|mismatch|{UNABLE}"
+    held = "encrypted_content signature thoughtSignature extra_content redacted_thinking reasoning_details".split()
+    if refusal.says(state, wrong) and refusal.holds(*held):
+        return _mend(refusal, "reasoning", "dropped", is_lasting=False, replays_state=False)
+    return None
+
+
+def _reasoning_text(refusal: Refusal) -> Mend | None:
+    if refusal.says("reasoning content", "missing|required|passed back") and refusal.holds("assistant"):
+        return _mend(refusal, "reasoning", "repaired", requires_reasoning=True, reasoning_field="reasoning_content")
+    in_a_message = r"reasoning content|(messages \d+|assistant)( \w+){0,4} reasoning"
+    if refusal.says(in_a_message, UNABLE) and refusal.holds("reasoning_content", "reasoning"):
+        return _mend(refusal, "reasoning", "dropped", reasoning_field=None, requires_reasoning=False)
+    return None
+
+
+def _tool_choice(refusal: Refusal) -> Mend | None:
+    profile, sent = refusal.profile, refusal.sent
+    named = r"tool choice|forc\w+( \w+)? (tool|function)|function calling config"
+    if not refusal.says(named) or refusal.says("not found|not match|not in|enable auto tool choice"):
+        return None
+    places = ("tool_choice", "toolConfig.toolChoice", "toolConfig.functionCallingConfig")
+    choice = as_words(dumps_text([value_at(sent, place) for place in places]))
+    marks = {"named": "name", "required": "required|any", "none": "none", "auto": "auto"}
+    mode = next((mode for mode, mark in marks.items() if re.search(mark, choice)), None)
+    if mode is None or not _tools_in(sent):
+        return None
+    if mode == "auto":
+        return _mend(refusal, "tool_choice", "repaired", refused_fields=_refusing(refusal, "tool_choice"))
+    can_stop_thinking = "none" in profile.efforts and (profile.forces_while_thinking or not profile.thinks_by_default)
+    if mode != "none" and refusal.says(_THINKING) and can_stop_thinking:
+        return _mend(refusal, "tool_choice", forces_while_thinking=False, thinks_by_default=True)
+    kept = tuple(choice for choice in profile.tool_choices if choice != mode)
+    return _mend(refusal, "tool_choice", "degraded" if mode == "required" else "repaired", tool_choices=kept)
+
+
+def _format(refusal: Refusal) -> Mend | None:
+    has_schema = refusal.holds("json_schema", "responseJsonSchema")
+    if not (has_schema or refusal.holds("json_object", "responseMimeType")):
+        return None
+    if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input) (must|should) be"):
+        return None
+    if refusal.says(_TOOLS) and _tools_in(refusal.sent) and refusal.profile.formats_with_tools:
+        return _mend(refusal, "format", formats_with_tools=False, **_by_translating(refusal))
+    refused = "json_schema" if has_schema else "json_object"
+    kept = tuple(kind for kind in refusal.profile.formats if kind != refused)
+    is_about_this_schema = refusal.says("invalid schema|keywords?|in context")
+    return _mend(refusal, "format", is_lasting=not is_about_this_schema, formats=kept)
+
+
+def _tool_schema(refusal: Refusal) -> Mend | None:
+    if not (
+        refusal.says(r"schema|function declarations|(function|tools?)( \w+){0,3} parameters")
+        and _tools_in(refusal.sent)
+    ):
+        return None
+    if refusal.says("items", "missing|required"):
+        return _mend(refusal, "tools", "repaired", needs_items=True)
+    declared = dumps(_tools_in(refusal.sent))
+    named = [keyword for keyword in _LOOSE_KEYWORDS if re.search(rf"(?<![\w$]){re.escape(keyword)}\b", refusal.message)]
+    if refusal.says("regex|regular expression"):
+        named.append("pattern")
+    keywords = (*refusal.profile.refused_keywords, *(name for name in named if dumps(name) + b":" in declared))
+    return _mend(refusal, "tools", refused_keywords=tuple(dict.fromkeys(keywords)))
+
+
+def _media(refusal: Refusal) -> Mend | None:
+    has_images = refusal.holds("image_url", "image")
+    has_files = refusal.holds("file", "input_file", "document", "document_url")
+    if has_images and refusal.says("urls?", "base64|data ur[il]", UNABLE) and refusal.profile.images == "all":
+        return _mend(refusal, "image", "dropped", images="inline")
+    if refusal.says(_BAD_MEDIA) and not refusal.says(rf"{_WRONG_PART}|model"):
+        return None  # the fault is in one file, and the model may read others
+    if not refusal.says(rf"{UNABLE}|{_WRONG_PART}|not an?( \w+)? (multi ?modal|vision|vlm)|text only|at most 0"):
+        return None
+    if has_files and refusal.says(r"files?|pdfs?|documents?"):
+        return _mend(refusal, "file", "dropped", files=False)
+    if refusal.says(r"images?|vision|visual|multi ?modal|vlm|text only|only( \w+)? text|non text") or (
+        refusal.says(_WRONG_PART) and not refusal.says("audio|video")
+    ):
+        if has_images:
+            return _mend(refusal, "image", "dropped", images="none")
+        if has_files:
+            return _mend(refusal, "file", "dropped", files=False)
+    return None
+
+
+def _roles(refusal: Refusal) -> Mend | None:
+    profile, translating = refusal.profile, _by_translating(refusal)
+    refused = rf"{UNABLE}|invalid|unknown|unexpected|(must|should) be|not one of"
+    if refusal.holds("developer") and refusal.says("developer|roles?", refused) and not refusal.says("alternat\\w+"):
+        roles = tuple(role for role in profile.roles if role != "developer")
+        return _mend(refusal, "role", "repaired", roles=roles)
+    if refusal.says("system", "beginning|first|start|one system|multiple") and refusal.holds("system", "developer"):
+        return _mend(refusal, "role", "repaired", notice_role="user", **translating)
+    if refusal.says(r"alternat\w+|consecutive|successive|role user after role tool"):
+        changes = dict.fromkeys(("joins_user_messages", "alternates", "opens_with_user"), True)
+        return _mend(refusal, "role", "repaired", is_lasting=True, notice_role="user", **changes, **translating)
+    is_about_system = refusal.says(
+        r"system (role|messages?|prompts?|instructions?)|(role|support) system|developer instruction", refused
+    )
+    if is_about_system and refusal.holds("system", "instructions", "systemInstruction"):
+        return _mend(refusal, "role", roles=(), joins_user_messages=True, **translating)
+    if refusal.says("prefill|end with an? user|last (message|role)", "assistant|user"):
+        return _mend(refusal, "role", prefill=False, **translating)
+    return None
+
+
+def _option(refusal: Refusal) -> Mend | None:
+    profile, sent = refusal.profile, refusal.sent
+    if not refusal.says(rf"{UNABLE}|instead|renamed|only|both|must be( set to)? 1") or refusal.says("range|between"):
+        return None
+    paths = [path for path in dict.fromkeys((*sent, *profile.fields.values())) if path not in _NEVER_DROPPED]
+    blamed = [path for path in paths if value_at(sent, path) is not None and refusal.blames(path)]
+    blamed = [path for path in blamed if path not in (*_EFFORT_FIELDS, "reasoning")]
+    if not blamed:
+        return None
+    if renamed := _renamed(refusal, blamed[0]):
+        return renamed
+    is_harmless = set(blamed) <= {"stream_options", *([profile.fields.get("stop")] if profile.emulates_stop else [])}
+    refused = _refusing(refusal, *blamed)
+    return _mend(refusal, ", ".join(blamed), "repaired" if is_harmless else "dropped", refused_fields=refused)
+
+
+def _renamed(refusal: Refusal, path: str) -> Mend | None:
+    fields = refusal.profile.fields
+    twins = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+    advice = re.search(
+        r"""(?i:use|renamed to|did you mean|replaced by) (['"`]\w{1,64}|[a-z]+_\w{1,60})""", refusal.message
+    )
+    new_name = advice[1].lstrip("'\"`") if advice else twins.get(path)
+    option = "max_tokens" if path in twins else next((name for name in fields if fields[name] == path), None)
+    refused = _refusing(refusal, path)
+    if option is None or new_name is None or new_name in refused or new_name in _NEVER_DROPPED:
+        return None
+    if new_name in refusal.sent and path not in twins:
+        return None
+    return _mend(refusal, path, "repaired", fields={**fields, option: new_name}, refused_fields=refused)
+
+
+def _tools(refusal: Refusal) -> Mend | None:
+    profile = refusal.profile
+    if not _tools_in(refusal.sent):
+        return None
+    if refusal.context.forwards and refusal.says("tools?", "type", "function|custom|namespace"):
+        return _mend(refusal, "tools", "repaired", repair=True)  # every tool then goes up as a function
+    is_unable = refusal.says(_TOOLS, rf"{UNABLE}|requires jinja") or refusal.says("enable auto tool choice")
+    if not is_unable or refusal.says(r"schema|tools \d+|ids?|names?|strict|parallel|types?|at most|maximum|more than"):
+        return None
+    if refusal.says(_THINKING) and profile.thinks_with_tools and "none" in profile.efforts:
+        return _mend(refusal, "tools", thinks_with_tools=False)
+    return _mend(refusal, "tools", tools="prompted")
+
+
+def _effort(refusal: Refusal) -> Mend | None:
+    efforts, sent = refusal.profile.efforts, refusal.sent
+    if not refusal.says(
+        rf"effort|{_THINKING}", rf"{UNABLE}|invalid|(must|should) be|supported|mandatory|cannot|one of"
+    ):
+        return None
+    paths = dict.fromkeys((*_EFFORT_FIELDS, *(path for fields in efforts.values() for path, _ in leaves(fields))))
+    held = {path: value for path in paths if (value := value_at(sent, path)) is not None}
+    if not held or (refusal.says("blocks?|items?|signature") and not refusal.says("effort")):
+        return None
+    level = next((level for level in EFFORT_LEVELS if level in held.values() and level in efforts), None)
+    kept = _levels_left(refusal, level) if level else []
+    if kept := [level for level in kept if level in efforts]:
+        return _mend(refusal, "effort", efforts={level: efforts[level] for level in kept})
+    blamed = [path for path in held if refusal.blames(path)] or list(held)
+    return _mend(refusal, "effort", "dropped", refused_fields=_refusing(refusal, *blamed))
+
+
+def _levels_left(refusal: Refusal, refused: str) -> list[str]:
+    """The levels that the error offers or, if it objects to one level only, those that are less extreme."""
+    if offered := [level for level in EFFORT_LEVELS if level != refused and refusal.says(rf"{level}(?! tokens)")]:
+        return offered
+    if not refusal.says(rf"{refused}|mandatory|be disabled"):
+        return []
+    rank = EFFORT_LEVELS.index(refused)
+    return list(EFFORT_LEVELS[:rank] if rank > EFFORT_LEVELS.index("medium") else EFFORT_LEVELS[rank + 1 :])
+
+
+def _tools_in(sent: Json) -> Any:
+    return sent.get("tools") or sent.get("functions") or value_at(sent, "toolConfig.tools")
+
+
+# An error often names two things, as in "no tool_choice while thinking". The narrower cause comes first.
+_RULES = (
+    _token_limit,
+    _reasoning_state,
+    _reasoning_text,
+    _tool_choice,
+    _format,
+    _tool_schema,
+    _media,
+    _roles,
+    _option,
+    _tools,
+    _effort,
+)

@@ -1,0 +1,59 @@
+"""Edits of a request body by dotted path, as a profile names its fields."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..support.codec import Json
+
+
+def value_at(body: Mapping[str, Any], path: str) -> Any:
+    value: Any = body
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def put(body: Json, path: str, value: Any) -> None:
+    """Objects on the way are copied, since the client's own settings may share them."""
+    outer, _, inner = path.partition(".")
+    if inner:
+        known = body.get(outer)
+        body[outer] = dict(known) if isinstance(known, dict) else {}
+        put(body[outer], inner, value)
+    else:
+        body[outer] = value
+
+
+def take(body: Json, path: str) -> Any:
+    """Remove and return a value. An object that this leaves empty goes too."""
+    outer, _, inner = path.partition(".")
+    if not inner:
+        return body.pop(outer, None)
+    if (value := value_at(body, path)) is not None:
+        body[outer] = dict(body[outer])
+        take(body[outer], inner)
+        if not body[outer]:
+            del body[outer]
+    return value
+
+
+def leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The path and value of each member, at any depth, that is not an object."""
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def merge(body: Json, fields: Mapping[str, Any]) -> None:
+    """Add `fields` at any depth. None removes a field."""
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            known = body.get(key)
+            body[key] = inner = dict(known) if isinstance(known, dict) else {}
+            merge(inner, value)
+        elif value is None:
+            body.pop(key, None)
+        else:
+            body[key] = list(value) if isinstance(value, list) else value

@@ -1,0 +1,54 @@
+"""Keeps a request's token limit within what the model can write and hold."""
+
+import re
+from math import ceil
+
+from ..diagnostics import Diagnostics
+from ..errors import RequestError
+from ..profile import Profile
+from ..support.codec import Json, dumps
+from .paths import put, value_at
+
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# Code takes about 3.5 bytes a token and prose about 4. We leave room by the first, and refuse only by the second.
+_DENSE_TEXT, _PLAIN_TEXT = 3.5, 4
+_TOKENS_FOR_MEDIA = 1000  # an image, a file or encrypted reasoning costs far less than its base64 suggests
+_BASE64 = rb'[",][\w+/=-]{1000,}"'
+_SMALLEST_SHARE = 16  # the estimate may be too high, so an answer always gets a sixteenth of the window
+
+
+def estimate_input(data: bytes, bytes_per_token: float = _DENSE_TEXT) -> int:
+    """Roughly how many tokens an encoded request holds."""
+    text, media = re.subn(_BASE64, b"", data)
+    return ceil(len(text) / bytes_per_token) + media * _TOKENS_FOR_MEDIA
+
+
+def limit_paths(body: Json, profile: Profile) -> list[str]:
+    """Where the body has a token limit. A forwarded one may use another name than the profile, or two."""
+    paths = dict.fromkeys((profile.fields.get("max_tokens", "max_tokens"), *LIMIT_NAMES))
+    return [path for path in paths if type(value_at(body, path)) in (int, float)]
+
+
+def fit_token_limit(body: Json, profile: Profile, log: Diagnostics, clients_path: str | None = None) -> bool:
+    """Lower the limit of a finished body if need be, and tell whether it changed."""
+    highest = profile.max_output_tokens
+    reason = f"{profile.name} writes at most {highest} tokens"
+    if profile.context_window:
+        room = _room_for_output(dumps(body), profile.context_window, profile)
+        if highest is None or room < highest:
+            highest, reason = room, f"a window of {profile.context_window} tokens leaves room for about {room}"
+    too_high = [path for path in limit_paths(body, profile) if value_at(body, path) > highest] if highest else []
+    for path in too_high:
+        log.degraded("option.clamped", clients_path or path, reason)
+        put(body, path, highest)
+    return bool(too_high)
+
+
+def _room_for_output(data: bytes, window: int, profile: Profile) -> int:
+    if profile.truncates and (tokens := estimate_input(data, _PLAIN_TEXT)) >= window:
+        raise RequestError(
+            f"The prompt is too long: about {tokens} tokens > {window} maximum, and {profile.name} would silently "
+            "cut it. Shorten the conversation, or load the model with a larger context window.",
+            code="context_length_exceeded",
+        )
+    return max(window - estimate_input(data), window // _SMALLEST_SHARE, 1)
