@@ -26,7 +26,7 @@ from ._routing import check_allowed
 from ._runtime import Runtime
 
 _LONGEST_REST_SECONDS = 3600
-_ANY_UPSTREAM = "responses"  # for a bridge that only reads a request: every client can be paired with this one
+_ANY_UPSTREAM = "responses"  # for a bridge that sends nothing: every client can be paired with this one
 _STATE = re.compile(rb'(?:encrypted_content|ignature|reasoning_details|redacted_thinking)"')
 
 
@@ -44,6 +44,7 @@ class Plan:
         self.turn = PendingTurn(b"")  # one that saves nothing
         self.waiting: list[Candidate] = []
         """The candidates that have yet to be tried, best first."""
+        self.is_editing_a_stream = False
         self._home: Profile | None = None
         self._edited: Request | None = None
 
@@ -107,6 +108,13 @@ class Plan:
             return error
         return None
 
+    def stand_in(self) -> Exchange[Any] | None:
+        """An exchange with no upstream, in which a failure can be written. It has only the protocol's usual framing."""
+        incoming = self._incoming
+        if incoming.target.framing not in (None, incoming.client.framing):
+            return None
+        return Bridge(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model)
+
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
 
@@ -140,8 +148,10 @@ class Plan:
         hooks = [hook for hook in (self._relay.on_request, self._options.get("on_request")) if hook]
 
         async def run_hooks(request: Request) -> None:
+            self.is_editing_a_stream = request.streaming
             for hook in hooks:
                 await self._runtime.settle(hook(request))
+            self.is_editing_a_stream = False
 
         if not hooks:
             return None

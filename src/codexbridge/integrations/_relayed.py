@@ -19,7 +19,6 @@ from ._plan import Plan
 from ._relay import Relay
 from ._report import CLIENT_LEFT, Report
 from ._request_body import as_bytes, check_type
-from ._runtime import log
 from ._sender import Sender
 
 _CAPTURE_BYTES = 4 << 20
@@ -49,13 +48,9 @@ class RelayedRequest:
         self._plan = Plan(relay, io.runtime, incoming, options)
         keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
         self._sender = Sender(relay, io, self._plan, self.timeouts, keep_bytes)
-        self._report = Report(incoming, self._plan, self._sender.attempts, options.get("user", ""))
+        self._report = Report(relay, incoming, options, self._plan, self._sender.attempts)
         self.request_id = self._report.request_id
-        self._phase, self._trace = _Phase.WAITING, None
-        if relay.tracer is not None:
-            from ._tracing import Trace
-
-            self._trace = Trace(relay.tracer)
+        self._phase = _Phase.WAITING
 
     @property
     def streaming(self) -> bool:
@@ -108,10 +103,13 @@ class RelayedRequest:
     async def close(self) -> None:
         self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
         phase, self._phase = self._phase, _Phase.CLOSED
-        if phase is _Phase.CLOSED:
-            return
+        if phase is not _Phase.CLOSED:
+            # A server may cancel its handler when the client leaves, and the record must not be lost to that.
+            await self._runtime.uncancelled(self._wind_up(phase))
+
+    async def _wind_up(self, phase: _Phase) -> None:
         try:
-            await self._tell_the_host()
+            await self._report.deliver(self._runtime)
             if phase is _Phase.LINGERING and self._sender.flow:  # the client left on its ending, as Codex does
                 await self._sender.flow.linger()
         finally:
@@ -171,22 +169,6 @@ class RelayedRequest:
             len(data), lambda: estimate_tokens(data, limits=self.relay.limits, protocol=incoming.protocol)
         )
         return _json(count_reply(tokens))
-
-    async def _tell_the_host(self) -> None:
-        runtime, report = self._runtime, self._report
-        if on_capture := self._options.get("on_capture"):
-            for capture in report.captures():
-                await runtime.settle(on_capture(capture))
-        error = report.outcome
-        if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
-            log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
-        observers = [each for each in (self._options.get("on_record"), self.relay.on_record) if each]
-        if observers or self._trace:
-            record = await runtime.compute(report.size, report.record)
-            if self._trace:
-                self._trace.write(report.attempts, record, self._plan.routed_model)
-            for observer in observers:
-                await runtime.settle(observer(record))
 
     def _labelled(self, reply: Reply) -> Reply:
         """OpenAI's clients look for the first of these headers, and Anthropic's for the second."""

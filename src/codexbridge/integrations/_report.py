@@ -1,6 +1,6 @@
 """Writes up a request that has ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from secrets import token_hex
@@ -14,9 +14,12 @@ from ..stream.ending import Usage
 from ..tokens import estimate_tokens
 from ._attempt import Attempt
 from ._incoming import Incoming
+from ._options import Options
 from ._plan import Plan
 from ._quotations import without_quotations
 from ._record import Capture, RequestRecord
+from ._relay import Relay
+from ._runtime import Runtime, log
 
 CLIENT_LEFT = 499  # nginx's status for it
 _LONGEST_NAME = 200
@@ -37,8 +40,15 @@ _UNSENT: dict[str, Any] = {
 class Report:
     """The loop fills in its attributes as it goes."""
 
-    def __init__(self, incoming: Incoming, plan: Plan, attempts: list[Attempt], user: str) -> None:
-        self._incoming, self._plan, self._user = incoming, plan, user
+    def __init__(self, relay: Relay, incoming: Incoming, options: Options, plan: Plan, attempts: list[Attempt]) -> None:
+        self._incoming, self._plan, self._user = incoming, plan, options.get("user", "")
+        self._on_capture = options.get("on_capture")
+        self._on_record = [each for each in (options.get("on_record"), relay.on_record) if each]
+        self._trace = None
+        if relay.tracer is not None:
+            from ._tracing import Trace
+
+            self._trace = Trace(relay.tracer)
         self._arrived, self._began = time(), monotonic()
         self.request_id = f"req_{token_hex(12)}"
         self.attempts = attempts
@@ -47,18 +57,31 @@ class Report:
         """One that overrules how the last attempt ended."""
 
     @property
-    def size(self) -> int:
-        """How many bytes `record` has to go through. It reads the request only if something went wrong."""
-        sizes = [len(self._plan.data), *(len(attempt.call.body) for attempt in self.attempts)]
-        return _SEARCHES * max(sizes) if self.outcome else 0
-
-    @property
     def outcome(self) -> RequestError | UpstreamError | None:
         """The error with which the request ended, if any."""
         ending = self.attempts[-1].exchange.ending if self.attempts else None
         return self.error or (ending.error if ending else None)
 
-    def record(self) -> RequestRecord:
+    async def deliver(self, runtime: Runtime) -> None:
+        """An observer that raises is logged: the client has its answer, and the other observers are still told."""
+        error, news = self.outcome, list[tuple[Callable[[Any], object], object]]()
+        if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
+            log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
+        if self._on_capture:
+            news += [(self._on_capture, capture) for capture in self._captures()]
+        if self._on_record or self._trace:
+            sizes = [len(self._plan.data), *(len(attempt.call.body) for attempt in self.attempts)] if error else [0]
+            record = await runtime.compute(_SEARCHES * max(sizes), self._record)
+            news += [(observer, record) for observer in self._on_record]
+            if self._trace:
+                self._trace.write(self.attempts, record, self._plan.routed_model)
+        for observer, item in news:
+            try:
+                await runtime.settle(observer(item))
+            except Exception:
+                log.exception("An observer failed. (%s)", self.request_id)
+
+    def _record(self) -> RequestRecord:
         known = _UNSENT | (self._of_attempt(self.attempts[-1]) if self.attempts else {})
         if error := self.outcome:
             known |= self._of_error(error)
@@ -74,7 +97,7 @@ class Report:
             route=self._plan.route,
         )
 
-    def captures(self) -> Iterator[Capture]:
+    def _captures(self) -> Iterator[Capture]:
         for attempt in self.attempts:
             headers, reply, truncated = attempt.raw_reply()
             ending = attempt.exchange.ending

@@ -46,6 +46,9 @@ class Runtime:
     def start(self, work: Work) -> Job:
         return _ThreadJob(work)
 
+    async def uncancelled(self, work: Work) -> None:
+        await work
+
     async def compute(self, size: float, function: Callable[..., T], /, *args: Any) -> T:
         """Call a function whose cost grows with `size` bytes."""
         return function(*args) if size < _LARGE_BYTES else await self.run_blocking(function, *args)
@@ -60,6 +63,9 @@ class _Asyncio(Runtime):
 
     def start(self, work: Work) -> Job:
         return _TaskJob(work)
+
+    async def uncancelled(self, work: Work) -> None:
+        await asyncio.shield(work)
 
 
 BLOCKING, ASYNCIO = Runtime(), _Asyncio()

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Unpack
 
 from ..request.body import RequestBody
 from ._asgi import answer, incoming_of
-from ._http import AsyncHttpClient, async_io
+from ._http import AsyncHttpClient
 from ._options import Options
 from ._relay import Relay
-from ._relayed import RelayedRequest
+from ._slow_hook import async_request
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -30,4 +30,4 @@ async def respond(
     The end of the request's path, or of `path`, picks the client's protocol. `body` stands in for the request's own,
     where the service has parsed or changed it.
     """
-    return await answer(RelayedRequest(relay, async_io(http), incoming_of(request, path), **options), request, body)
+    return await answer(async_request(relay, http, incoming_of(request, path), options), request, body)
