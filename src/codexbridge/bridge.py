@@ -25,6 +25,7 @@ from .support.codec import Json, dumps
 
 if TYPE_CHECKING:
     from . import types
+    from .request.mends import Mend
 
 Event = TypeVar("Event")
 _NO_HOOKS = Hooks()
@@ -163,13 +164,14 @@ class Bridge(Generic[Event]):
         api_key: str | None = None,
         history: Sequence[Json] | None = None,
         edited: Request | None = None,
+        mends: "Sequence[Mend]" = (),
     ) -> Exchange[Event]:
         """Translate a client's request, or raise `RequestError`.
 
         `path` and `headers` are the client's. `model` replaces its model for the upstream, while the reply keeps the
         client's. `api_key` goes into the upstream's headers and is kept out of errors. `history` is the items that
         a `previous_response_id` stands for. `edited` is what `edit` returned for this body; `on_request` is then not
-        run again.
+        run again. `mends` are what `Exchange.mend` made of earlier refusals.
         """
         try:
             intake = self._intake(body, path, headers, history)
@@ -177,7 +179,7 @@ class Bridge(Generic[Event]):
                 edited = intake.read()
                 for hook in self._hooks.on_request:
                     refuse_coroutine(hook(edited))
-            request, search = intake.prepare(edited, model, api_key, self._hooks, self._search_rounds)
+            request, search = intake.prepare(edited, model, api_key, mends, self._hooks, self._search_rounds)
             self._refuse_losses(intake.context.log)
         except RequestError as error:
             self._add_body(error)
@@ -230,6 +232,7 @@ class Bridge(Generic[Event]):
             clock=self._clock,
             began=self._clock(),
             response_id=ID_MARK + self._ids(),
+            strict=self._strict,
             draws=client.draws,
         )
 

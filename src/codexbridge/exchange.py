@@ -16,6 +16,7 @@ from .pipeline.pipes import forwarding_pipe, translating_machine, translating_pi
 from .protocols import CLIENTS, UPSTREAMS
 from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.context import Context
+from .request.refusal import is_refusal
 from .stream.delta_reader import DeltaReader
 from .stream.delta_stream import DeltaStream
 from .stream.driver import Pipe, Stream
@@ -27,6 +28,7 @@ from .support.upstream_errors import read_error_body
 
 if TYPE_CHECKING:
     from .pipeline.search import Search
+    from .request.mends import Mend
     from .types import UpstreamRequest
 
 Event = TypeVar("Event")
@@ -183,9 +185,23 @@ class Exchange(Generic[Event]):
             return self.fail(stream.ending.error)
         return Reply(200, self.stream_headers, out)
 
+    def mend(self, error: UpstreamError, status: int | None = None) -> "Mend | None":
+        """What to change after the upstream refused the request, or None if `error` names nothing that can be mended.
+
+        Begin again with this and all earlier mends as `mends`, and stop if that gives the same body as before.
+        """
+        from .request.mends import find_mend  # its many patterns are needed only after a refusal
+
+        context = self._context
+        found = find_mend(error, status or error.status, loads_object(context.request_body) or {}, context)
+        return None if found and found.loses and context.strict else found
+
     def fail(self, error: UpstreamError) -> Reply:
         """The answer for a failure that came before anything was sent to the client, such as a refused connection."""
         context, client, known = self._context, CLIENTS[self._context.client], self.ending
+        if error.status >= 500 and error.fault == "provider" and is_refusal(error, error.status):
+            error.status, error.fault = 400, "request"  # sending it again cannot help, whatever the provider's status
+            error.code = "invalid_request" if error.code == "server_error" else error.code
         if known is None or known.error is not error:
             usage = known.usage if known else _total(self._spent, self._machine.usage if self._machine else None)
             self._failure = Ending("error", usage=usage, error=context.blank_error(error))

@@ -41,10 +41,11 @@ def test_the_client_sees_one_reply_with_its_own_search_items(client, upstream):
 
 
 def test_nothing_is_searched_without_live_access_or_without_the_hosts_consent():
-    offline = {"tools": [{"type": "web_search", "external_web_access": False}]}
-    for options in offline, {"rounds": 0}:
-        _, exchange, [sent] = converse("responses", "chat", Turn("No."), **options)
-        assert ("tools" in sent.json, exchange.may_pause) == (False, False)
+    add = {"type": "function", "name": "add"}
+    for live, rounds in (False, 3), (True, 0):
+        tools = [{"type": "web_search", "external_web_access": live}, add]
+        _, exchange, [sent] = converse("responses", "chat", Turn("No."), rounds=rounds, tools=tools)
+        assert (len(sent.json["tools"]), exchange.may_pause) == (1, False)
 
 
 def test_results_outside_the_clients_domains_are_left_out():

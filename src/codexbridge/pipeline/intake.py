@@ -17,6 +17,7 @@ from .edits import with_edits
 from .upstream import copy_of, forwarded, may_forward, translate_reply_only, translated
 
 if TYPE_CHECKING:
+    from ..request.mends import Mend
     from .search import Search
 
 
@@ -60,13 +61,23 @@ class Intake:
         return request
 
     def prepare(
-        self, edited: Request | None, alias_for: str | None, api_key: str | None, hooks: Hooks, search_rounds: int
+        self,
+        edited: Request | None,
+        alias_for: str | None,
+        api_key: str | None,
+        mends: "Sequence[Mend]",
+        hooks: Hooks,
+        search_rounds: int,
     ) -> tuple[AdaptedRequest[Any], "Search | None"]:
         """The request for the upstream, and the search if that is left to the host."""
         context = self.context
         context.upstream_model = alias_for or (edited.model if edited else context.model)
         context.renamed = context.upstream_model != context.model
-        context.profile = profile = context.profile.for_model(context.upstream_model)
+        profile = context.profile.for_model(context.upstream_model)
+        if mends:
+            profile = profile.derive(**{name: value for mend in mends for name, value in mend.changes.items()})
+            context.log.update((mend.diagnostic, None) for mend in mends)
+        context.profile = profile
         auth_headers = profile.auth_headers(api_key) if api_key else {}
         hosts_search = search_rounds > 0 and profile.web_search is None and context.target.operation == "generate"
         adapted = self._forwarded(edited, hooks, hosts_search) if may_forward(self._body, context) else None

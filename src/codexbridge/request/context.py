@@ -35,6 +35,7 @@ class Context(Struct):
     clock: Callable[[], float]
     began: float
     response_id: str  # without any protocol's prefix
+    strict: bool = False
 
     # What the client asked for.
     model: str = ""  # as the client named it

@@ -66,6 +66,7 @@ class Lane:
 
     __slots__ = (
         "_carried",
+        "_escape_trigger",
         "_expected",
         "_fixed",
         "_head",
@@ -91,6 +92,7 @@ class Lane:
         self.last_frame = b""  # the last that it recognised
         self._is_open = False
         self._trigger: Callable[[bytes], object] | None = None
+        self._escape_trigger: Callable[[bytes], object] | None = None
         self._carried = bytearray()
         self._head = self._tail = b""  # of the event, around its string
         self._numbering: Writer | None = None
@@ -112,16 +114,16 @@ class Lane:
             return None
         data: bytes
         data = spelled = groups[self._hole]
+        trigger = self._trigger
         if _BACKSLASH in data or not data.isascii():
             try:
                 text = _decode_string(b'"%b"' % data)
             except ValueError:
                 return None
-            data = text.encode()
+            data, trigger = text.encode(), self._escape_trigger
             spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
         self.room -= size
         self.last_frame = frame
-        trigger = self._trigger
         if not self._is_open or (trigger is not None and trigger(data)):
             return data.decode()
         self._carried += data
@@ -140,7 +142,9 @@ class Lane:
     def follow(self, passage: Passage | None) -> None:
         """Carry what the filters now allow, as long as it goes where the template says."""
         self._is_open = passage is not None and passage.block is self.target
-        self._trigger = _trigger(passage.triggers) if passage and passage.triggers else None
+        if passage is not None:
+            self._trigger = _trigger(passage.triggers)
+            self._escape_trigger = _trigger(passage.triggers + passage.escape_triggers)
 
     def remember_event(self, event: bytes, text: str, target: Block, writer: Writer) -> None:
         """Make a template of the one event that the fragment `text` became."""
@@ -195,8 +199,8 @@ def _volatile_gaps(frame: bytes, before: bytes, keys: tuple[bytes, ...]) -> list
 
 
 @lru_cache(256)
-def _trigger(patterns: tuple[bytes, ...]) -> Callable[[bytes], object]:
-    return re.compile(b"|".join(patterns)).search
+def _trigger(patterns: tuple[bytes, ...]) -> Callable[[bytes], object] | None:
+    return re.compile(b"|".join(patterns)).search if patterns else None
 
 
 def _places_of(literal: bytes, data: bytes) -> list[int]:

@@ -30,9 +30,14 @@ class Passage(Struct, frozen=True):
 
     block: Block
     triggers: tuple[bytes, ...] = ()  # regular expressions over the fragment's UTF-8
+    # These can match only where there is a character that JSON escapes, so most fragments need no search.
+    escape_triggers: tuple[bytes, ...] = ()
 
     def unless(self, trigger: bytes) -> "Passage":
-        return Passage(self.block, (*self.triggers, trigger))
+        return Passage(self.block, (*self.triggers, trigger), self.escape_triggers)
+
+    def unless_escaped(self, trigger: bytes) -> "Passage":
+        return Passage(self.block, self.triggers, (*self.escape_triggers, trigger))
 
 
 class Moves:
