@@ -135,7 +135,10 @@ class _HistoryWriter:
         if turn.calls:
             self.has_calls = True
             self._add("assistant", blocks)
-            self._add("user", [block for call in turn.calls for block in self._result(call)])
+            results: list[Json] = []
+            for call in turn.calls:
+                self._add_result(results, call)
+            self._add("user", results)
         elif not all("reasoningContent" in block for block in blocks):
             self._add("assistant", blocks)
         return blocks
@@ -147,30 +150,31 @@ class _HistoryWriter:
             self._log.dropped("reasoning.text", self._request.path(item.at), "Bedrock takes back only signed reasoning")
         return []
 
-    def _result(self, call: Call) -> list[Json]:
+    def _add_result(self, blocks: list[Json], call: Call) -> None:
         assert call.result is not None
         result, parts = call.result, call.result.parts
-        content = [self._block(part) for part in parts if type(part) is not Text or part.text.strip()]
+        content = []
+        for part in parts:
+            if type(part) is not Text:
+                content.append(self._media(part))
+            elif part.text and not part.text.isspace():
+                content.append({"text": part.text})
         fields = {"toolUseId": call.id, "content": content or [{"text": "(no output)"}]}  # blank text is refused
         if result.is_error:
             fields["status"] = "error"
-        blocks = [{"toolResult": fields}]
+        blocks.append({"toolResult": fields})
         if mark := result.cache or (parts and parts[-1].cache):
             add_point(blocks, mark)
-        return blocks
 
     def _blocks(self, parts: list[Part]) -> list[Json]:
         blocks = []
         for part in parts:
-            if type(part) is not Text or part.text.strip():
-                blocks.append(self._block(part))
+            blocks.append({"text": part.text} if type(part) is Text else self._media(part))
             if part.cache:
                 add_point(blocks, part.cache)
         return blocks
 
-    def _block(self, part: Part) -> Json:
-        if type(part) is Text:
-            return {"text": part.text}
+    def _media(self, part: Part) -> Json:
         if type(part) is Image:
             return image_block(part)
         assert type(part) is File  # no client speaks Converse, so no part is native to it
