@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from codexbridge import Bridge, Limits, Profile
 from codexbridge.stream import driver, lane
-from codexbridge.testing import CLIENT_PROTOCOLS, QUIRKS, Call, Reasoning, Turn, opening, render
+from codexbridge.testing import CLIENT_PROTOCOLS, QUIRKS, Call, Reasoning, Turn, Usage, opening, render
 from codexbridge.testing.strategies import chunkings, corruptions
 
 ROUTES = [(client, upstream) for client in CLIENT_PROTOCOLS for upstream in CLIENT_PROTOCOLS]
@@ -63,7 +63,11 @@ def translate(client, upstream, chunks, *, form="stream", limits=None, path=GEMI
         request["tools"].append({"type": "custom", "name": "patch"})
     stream = getattr(bridge.begin(request, path=path if client == "gemini" else None), form)()
     outputs = [*map(stream.feed, chunks), stream.close()]
-    return outputs, [(block.kind, block.text, block.data) for block in stream.ending.blocks if client != upstream]
+    return (
+        outputs,
+        stream.ending.usage,
+        [(block.kind, block.text, block.data) for block in stream.ending.blocks if client != upstream],
+    )
 
 
 def without_lane(*args, **options):
@@ -86,7 +90,7 @@ def streams(draw, protocol):
         Call("add", {"a": said}),
         Call("patch", {"input": said}),
     ]
-    turn = Turn(*draw(st.lists(st.sampled_from(parts), min_size=1, max_size=3)))
+    turn = Turn(*draw(st.lists(st.sampled_from(parts), min_size=1, max_size=3)), usage=Usage(9, 99))
     frames = render(turn, protocol, fragment=2, quirks=draw(st.sets(st.sampled_from(QUIRKS[protocol]), max_size=2)))
     if draw(st.booleans()):
         frames = list(map(echoed, frames))
@@ -125,3 +129,12 @@ def test_the_lane_carries_most_of_a_long_reply(client, upstream):
         with_lane = translate(client, upstream, frames)
     assert general.call_count < len(frames) / 8
     assert with_lane == without_lane(client, upstream, frames)
+
+
+def test_geminis_running_counts_neither_close_the_lane_nor_go_stale():
+    frames = render(
+        Turn("word " * 200, usage=Usage(9, 200), ending="cut"), "gemini", quirks=["running_usage"], fragment=5
+    )
+    with mock.patch.object(driver.Stream, "_read", autospec=True, side_effect=driver.Stream._read) as general:
+        _, usage, _ = translate("chat", "gemini", frames)
+    assert (general.call_count < 25, usage.output_tokens) == (True, 199)

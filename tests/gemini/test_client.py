@@ -243,3 +243,17 @@ def test_googles_own_error_and_finish_reason_pass_through():
     assert ask("gemini-api").reply(429, error).body == error.encode()
     capture = sse(chunk(text("A"), finish="MALFORMED_FUNCTION_CALL"))
     assert ask("gemini-api", path=STREAM).reply(200, capture).body == capture
+
+
+@pytest.mark.parametrize("upstream", ["chat", "gemini-api"])
+def test_hooks_see_and_change_a_gemini_clients_traffic(upstream):
+    class Shout:
+        feed, close = staticmethod(str.upper), staticmethod(str)
+
+    hooks = {"on_request": lambda request: request.map_text(str.upper), "text_filter": Shout}
+    exchange = Bridge("gemini", upstream, **hooks, on_call=lambda call: call.fail("No.")).begin(HELLO, path=STREAM)
+    capture = b"".join(render(Turn("so.", Call("rm", signature="c2ln")), exchange.profile.protocol))
+    stream = exchange.stream()
+    told = read(stream.feed(capture) + stream.close(), "gemini")
+    assert b"HELLO." in exchange.request.body
+    assert told.text.startswith("SO.") and "rm" not in [each.name for each in told.calls]

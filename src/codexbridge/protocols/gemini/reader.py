@@ -1,8 +1,11 @@
 """Reads a Gemini provider's stream or whole reply."""
 
+from contextlib import suppress
+
 import msgspec
 
 from ...errors import UpstreamError
+from ...framing import FRAMINGS
 from ...framing.base import first_byte
 from ...stream.arguments import exact_number, spelled
 from ...stream.ending import Usage, reason_for
@@ -28,12 +31,12 @@ class GeminiReader(Reader):
     """The ending waits for the end of input, because `STOP` also comes in mid-turn when Google runs code."""
 
     model_key = "modelVersion"
+    volatile_keys = (b'"candidatesTokenCount":', b'"thoughtsTokenCount":', b'"totalTokenCount":')
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
         self._reason: str | None = None
         self._explanation: str | None = None
-        self._counts: reply_wire.Usage | None = None
         self._calls = 0
         self._open_call: reply_wire.FunctionCall | None = None
         self._pieces: list[reply_wire.PartialArgument] = []
@@ -49,6 +52,13 @@ class GeminiReader(Reader):
             if not (is_array or chunk.candidates or chunk.prompt_feedback):
                 raise read_error_body(body)
             self._read_chunk(chunk)
+
+    def catch_up(self, frame: bytes) -> None:
+        """Each chunk's counts replace those before, so only the last that the lane carried matter."""
+        with suppress(ValueError):
+            counts = loads_as(FRAMINGS[self.context.profile.framing].decode(frame)[0], _CHUNK).usage_metadata
+            if counts is not None and self.transcript.machine.ending is None:
+                self._read_usage(counts)
 
     def end(self) -> None:
         transcript, reason = self.transcript, self._reason
@@ -71,10 +81,8 @@ class GeminiReader(Reader):
             raise read_error({"error": chunk.error})
         if not self.transcript.is_started:
             self.transcript.start(chunk.model_version)
-        is_plain = chunk.prompt_feedback is None
-        if chunk.usage_metadata is not None and chunk.usage_metadata != self._counts:
+        if chunk.usage_metadata is not None:
             self._read_usage(chunk.usage_metadata)
-            is_plain = False
         if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
             self._reason, self._explanation = "content_filter", chunk.prompt_feedback.block_reason_message
         fragment = None
@@ -84,7 +92,7 @@ class GeminiReader(Reader):
                 self.context.log.dropped("output.choices", "candidates", "only the first candidate is translated")
             else:
                 fragment = self._read_candidate(candidate)
-        return fragment if is_plain and len(candidates) == 1 else None
+        return fragment if chunk.prompt_feedback is None and len(candidates) == 1 else None
 
     def _read_candidate(self, candidate: reply_wire.Candidate) -> str | None:
         parts = (candidate.content and candidate.content.parts) or ()
@@ -100,7 +108,6 @@ class GeminiReader(Reader):
         return fragment if len(parts) == 1 else None
 
     def _read_usage(self, counts: reply_wire.Usage) -> None:
-        self._counts = counts
         thoughts = counts.thoughts_token_count or 0
         made = (counts.candidates_token_count or 0) + thoughts
         used = (counts.prompt_token_count or 0) + (counts.tool_use_prompt_token_count or 0)
