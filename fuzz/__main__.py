@@ -15,6 +15,9 @@ with atheris.instrument_imports(include=["codexbridge"], exclude=["codexbridge.t
     from .harnesses import HARNESSES
 
 
+PLAIN_TEXT = ("text-calls", "think-tags", "arguments")  # these take no frames, so bytes are the thing to change
+
+
 def slots(value):
     for key, member in value.items() if isinstance(value, dict) else enumerate(value if type(value) is list else ()):
         yield value, key
@@ -33,7 +36,7 @@ def mutate(data, max_size, seed):
     except (ValueError, RecursionError):
         places = []
     move = rng.randrange(6)
-    if not places or move == 0:
+    if not places or move == 0 or sys.argv[1] in PLAIN_TEXT:
         return atheris.Mutate(data, max_size)
     (owner, key), (donor, name) = rng.choice(places), rng.choice(places)
     copy = json.loads(json.dumps(donor[name]))

@@ -6,9 +6,12 @@ from base64 import urlsafe_b64encode
 from functools import partial
 
 from codexbridge import ResponseStreamStateMachine, SSEDecoder, encode_sse, map_provider_deltas_to_events
-from codexbridge.testing import Call, Reasoning
+from codexbridge.filters.json_mender import JsonMender
+from codexbridge.filters.shapes import Shape
+from codexbridge.testing import Call, Reasoning, read
+from codexbridge.testing._oracles.chat.markup import MARKUPS
 from tests.core import invariants
-from tests.core.helpers import PROTOCOLS, begin, call, chat_stream, chunk, profile, result, said, sse, user, whole
+from tests.core.helpers import PROTOCOLS, begin, call, chat_stream, chunk, profile, result, said, sse, user
 from tests.core.samples import ENVELOPES, REPLIES, REQUESTS, STREAMS
 
 
@@ -70,15 +73,48 @@ def fuzz_custom_input(data):
     assert custom_input(pieces(wrapped[:-1][: 1 + len(data)])) is None
 
 
+def turn_for(fragments, upstream="chat", stream=True, **fields):
+    data = chat_stream(*(chunk(content=fragment) for fragment in fragments))
+    return read(begin("messages", upstream, stream=stream, **fields).reply(200, data).body, "messages")
+
+
 def fuzz_think_tags(data):
     text = data.decode(errors="replace")
     if len(text) - len(text.lstrip()) > 50:  # the wait for a tag is bounded
         return
-    tagged = re.fullmatch(r"\s*<think>(.*?)(?:</think>\n*(.*))?", text, re.DOTALL)
-    for fragments in [text], pieces(text):
-        reply = whole("messages", "chat", chat_stream(*(chunk(content=fragment) for fragment in fragments)))
-        parts = tuple("".join(block.get(kind, "") for block in reply["content"]) for kind in ("thinking", "text"))
-        assert parts == (tagged.groups("") if tagged else ("", text))
+    turn = turn_for([text], stream=False)
+    assert turn_for(pieces(text), stream=False) == turn
+    if tagged := re.fullmatch(r"\s*<think>(.*?)(?:</think>\n*(.*))?", text, re.DOTALL):
+        assert (turn.reasoning, turn.text) == tagged.groups("")
+    elif not re.search("(?i)think|thought|analysis", text):
+        assert (turn.reasoning, turn.text) == ("", text)
+
+
+def fuzz_text_calls(data):
+    """However it is cut, text comes out unchanged, or loses only an ending that became calls."""
+    text = f"{data.decode(errors='replace')}\n"
+    fields = {"upstream": profile("chat", think_tags=False), "tools": [{"name": "add", "input_schema": {}}]}
+    turn = turn_for([text], **fields)
+    assert turn_for(pieces(text), **fields) == turn
+    assert text.startswith(turn.text) if turn.calls or turn.ending == "error" else turn.text == text
+    assert {call.name for call in turn.calls} <= {"add"}
+    for quoted in f"~~~\n{text.replace('~', '')}", f"{text}That is all.":
+        assert turn_for(pieces(quoted), **fields).calls == []
+
+
+def mended(fragments):
+    properties = {"n": {"type": "integer"}, "l": {"type": "array", "items": {"type": "integer"}}}
+    mender = JsonMender(Shape.of({"type": "object", "properties": properties}))
+    return "".join(map(mender.feed, fragments)) + mender.close(), mender.mends
+
+
+def fuzz_arguments(data):
+    text = data.decode(errors="replace")
+    out, mends = mended([text])
+    assert mended(pieces(text))[0] == out
+    assert mends or out == text
+    valid = json.dumps({"s": text, "n": len(data)}, ensure_ascii=False)
+    assert mended(pieces(valid)) == (valid, [])
 
 
 def fuzz_envelopes(data):
@@ -127,6 +163,7 @@ def _reader_seeds(protocol):
     return [sse(*STREAMS[protocol]), json.dumps(REPLIES[protocol]).encode(), said(protocol, ending="error"), *runs]
 
 
+_CALLS = [Call("add", {"a": '<b>\n"', "c": [1, {"d": None}]}), Call("add")]
 _STATES = [
     b'{"$field":"<think>","$calls":{"0":{"a":1}},"reasoning_details":[{"data":"a"}]}',
     b'{"blocks":[{"type":"thinking","thinking":"a","signature":"b"}]}',
@@ -135,7 +172,12 @@ _STATES = [
 HARNESSES = {
     "sse": (fuzz_sse, [b"\xef\xbb\xbfevent: a\r\nid: 1\rretry: 5\n: c\ndata: x\ndata\n\ndata:\xe2\x80\xa8"]),
     "custom-input": (fuzz_custom_input, [rb'{"input": "a\n\ud83d\ude00\""}', b'{"patch":"a"}', b"raw", b'"a"']),
-    "think-tags": (fuzz_think_tags, [b" <think>a<b</think>\n\nc", b"<think>a</thi", b"<thinker>"]),
+    "think-tags": (
+        fuzz_think_tags,
+        [b" <think>a<b</think>\n\nc", b"<think>a</thi", b"<thinker>", b"`a` b\n</think>c", b"[THINK]a[/THINK]b"],
+    ),
+    "text-calls": (fuzz_text_calls, [markup.write(_CALLS).encode() for markup in MARKUPS.values()]),
+    "arguments": (fuzz_arguments, [b'{"n":1.0,"s":"a\nb","l":"[1,]",}', rb'"{\"n\":\"2\"}"']),
     "envelopes": (fuzz_envelopes, [*_STATES, *(envelope.encode() for envelope in ENVELOPES.values())]),
     **{f"{name}-reader": (partial(fuzz_reader, name), _reader_seeds(name)) for name in PROTOCOLS},
     **{

@@ -1,13 +1,29 @@
-"""Filters stand between a reader and the machine. Each is one file, and none knows a protocol."""
+"""Filters stand between a reader and the machine. Each has one job, and none knows a protocol."""
 
 from ..request.context import Context
 from ..stream.moves import Moves
+from .fenced_json import FencedJson
+from .mended_calls import MendedCalls
+from .models import is_open_model
+from .repeated_text import RepeatedText
+from .stop_sequences import StopSequences
+from .text_calls import TextCalls
 from .think_tags import ThinkTags
 
 
 def with_filters(machine: Moves, context: Context) -> Moves:
     """The first of the filters that this exchange needs. They are added from the machine backwards."""
-    first = machine
-    if context.profile.think_tags:
+    first, profile, model = machine, context.profile, context.upstream_model
+    if profile.mends_arguments and (context.schemas or context.tools is None):
+        first = MendedCalls(context, first)
+    if context.format == "prompted":
+        first = FencedJson(context, first)
+    if profile.emulates_stop and any(context.stop):
+        first = StopSequences(context, first)
+    if context.may_call and (profile.tools == "prompted" or (profile.text_calls and is_open_model(model))):
+        first = TextCalls(context, first)
+    if profile.think_tags and (profile.think_tags != "open_models" or is_open_model(model)):
         first = ThinkTags(context, first)
+    if profile.mends_arguments:
+        first = RepeatedText(context, first)
     return first

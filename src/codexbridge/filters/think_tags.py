@@ -1,44 +1,72 @@
-"""Makes reasoning of a leading `<think>` section in the model's text."""
+"""Makes reasoning of a leading section of the model's text, such as `<think>...</think>`."""
 
+import re
 from typing import Literal
 
 from ..request.context import Context
 from ..request.envelope import REASONING_FIELD, THINK_CLOSE, THINK_OPEN
 from ..stream.blocks import Block
 from ..stream.moves import Filter, Moves, Passage
+from .holding import unfinished_marker
+from .lone_tag import LoneTag, await_lone_tag
 
 _MOST_LEADING_BLANKS = 64
+# `<thinking>` is missing on purpose: programs ask for it, and parse it themselves.
+_CLOSING_TAGS = {
+    THINK_OPEN: THINK_CLOSE,
+    "<thought>": "</thought>",  # Gemma on Google's API
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "[THINK]": "[/THINK]",  # Mistral
+    "<mm:think>": "</mm:think>",  # MiniMax M3
+    "<seed:think>": "</seed:think>",  # Seed-OSS
+    "◁think▷": "◁/think▷",  # Kimi-VL
+    "<|channel|>analysis<|message|>": "<|end|>",  # harmony
+}
+_FINAL_CHANNEL = "<|start|>assistant<|channel|>final<|message|>"  # in harmony, the answer's header
+_FIRST_LETTERS = {tag[0] for tag in _CLOSING_TAGS}
 
 
 class ThinkTags(Filter):
-    """Holds back only what may yet become a tag."""
+    """Holds back only what may yet become a tag, unless a closing tag may come with no opening one."""
 
-    __slots__ = ("_held", "_state", "_text", "_thought")
+    __slots__ = ("_closing", "_has_reasoned", "_held", "_lone", "_state", "_text", "_thought")
 
     def __init__(self, context: Context, next: Moves) -> None:
         super().__init__(context, next)
         self._state: Literal["before", "inside", "after", "done"] = "before"
         self._held = ""
+        self._closing = THINK_CLOSE
+        self._has_reasoned = False  # the provider has sent reasoning apart from the text
         self._text: Block | None = None  # the block that the held text came in
         self._thought: Block | None = None
+        self._lone: LoneTag | None = None
 
     def write(self, block: Block, text: str) -> None:
         if self._state == "done" or block.kind != "text":
+            if self._lone is not None:
+                self.release()
+            self._has_reasoned = self._has_reasoned or block.kind == "reasoning"
             self.next.write(block, text)
             return
+        if self._lone is not None and block is not self._text:
+            self.release()
         text, self._held, self._text = self._held + text, "", block
-        if self._state == "before":
+        if self._state == "before" and self._lone is None:
             text = self._open(text)
+        if self._lone is not None:
+            text = self._sort(self._lone, text)
         if self._state == "inside":
             text = self._think(text)
         if self._state == "after":
-            text = text.lstrip("\n")
+            text = self._begin_answer(text.lstrip("\n"))
         if text:
             self._state = "done"
             self.next.write(block, text)
 
     def release(self) -> None:
         held, self._held = self._held, ""
+        if self._lone is not None:
+            held, self._lone, self._state = self._lone.text.decode(), None, "done"
         if held and self._state == "inside":
             self._write_thought(held)
         elif held and self._text is not None:
@@ -50,35 +78,65 @@ class ThinkTags(Filter):
         if self._state != "inside" or self._held or self._thought is None:
             return None
         passage = self.next.passage(self._thought)
-        return passage and passage.unless(b"<")
+        return passage and passage.unless(re.escape(self._closing[0].encode()))
 
     def _open(self, text: str) -> str:
         start = text.lstrip()
-        if start.startswith(THINK_OPEN):
-            self._state = "inside"
-            return start.removeprefix(THINK_OPEN)
-        if THINK_OPEN.startswith(start) and len(text) <= _MOST_LEADING_BLANKS:
-            self._held = text
-            return ""
+        if not start or start[0] in _FIRST_LETTERS:
+            for tag, closing in _CLOSING_TAGS.items():
+                # Our own replay of earlier reasoning puts `<think>` in the prompt.
+                if start.startswith(tag) and (tag == THINK_OPEN or not self.context.prompt_mentions(tag)):
+                    self._state, self._closing = "inside", closing
+                    return start.removeprefix(tag)
+            if start.startswith(THINK_CLOSE):
+                self._state = "after"
+                return start.removeprefix(THINK_CLOSE)
+            could_be_tag = any(tag.startswith(start) for tag in (*_CLOSING_TAGS, THINK_CLOSE))
+            if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
+                self._held = text
+                return ""
+        self._lone = None if self._has_reasoned else await_lone_tag(self.context)
         return text
+
+    def _sort(self, lone: LoneTag, text: str) -> str:
+        """Returns the answer, once it is known where that begins."""
+        if (parts := lone.split(text)) is None:
+            return ""
+        self._lone, (thought, answer) = None, parts
+        if not thought:
+            return answer
+        self.context.log.repaired("output.lone_think_tag", "output", "the text before </think> became reasoning")
+        self._write_thought(thought)
+        self._end_thought()
+        return answer
 
     def _think(self, text: str) -> str:
         """Returns what follows the closing tag."""
-        thought, closed, rest = text.partition(THINK_CLOSE)
-        last_bracket = thought.rfind("<", -len(THINK_CLOSE))
-        if not closed and last_bracket >= 0 and THINK_CLOSE.startswith(thought[last_bracket:]):
-            thought, self._held = thought[:last_bracket], thought[last_bracket:]
+        thought, closed, rest = text.partition(self._closing)
+        if not closed:
+            end = unfinished_marker(thought, self._closing)
+            thought, self._held = thought[:end], thought[end:]
         if thought:
             self._write_thought(thought)
         if closed:
-            self._state = "after"
-            block = self._open_thought()
-            block.data = {REASONING_FIELD: THINK_OPEN}
-            self.next.end(block)
+            self._end_thought()
         return rest
+
+    def _begin_answer(self, text: str) -> str:
+        if self._closing == "<|end|>" and unfinished_marker(text, _FINAL_CHANNEL) == 0:
+            self._held = text
+            return ""
+        return text.removeprefix(_FINAL_CHANNEL)
 
     def _write_thought(self, text: str) -> None:
         self.next.write(self._open_thought(), text)
+
+    def _end_thought(self) -> None:
+        self._state = "after"
+        block = self._open_thought()
+        if self._closing == THINK_CLOSE:
+            block.data = {REASONING_FIELD: THINK_OPEN}
+        self.next.end(block)
 
     def _open_thought(self) -> Block:
         if self._thought is None or self._thought.closed:

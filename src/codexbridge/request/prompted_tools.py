@@ -1,8 +1,78 @@
-"""Tools for a model that has none: the prompt describes them."""
+"""Tools for a model that has none: the prompt describes them, and the history shows calls and results as text.
 
+The form is Hermes JSON, which more open models have seen in training than any other.
+"""
+
+import re
+
+from ..support.codec import dumps_text
 from .context import Context
-from .model import Request
+from .contract import add_instruction
+from .model import Call, Message, Part, Request, Text, Tool, Turn, text_of
+
+_HOW_TO_CALL = """\
+You can call these tools:
+<tools>
+{tools}
+</tools>
+
+To call a tool, end your reply with this, and wait for the result:
+<tool_call>
+{{"name": "the tool's name", "arguments": {{"an argument": "its value"}}}}
+</tool_call>
+
+You are then shown the result. When you need no more tools, answer the user in your own words."""
 
 
 def prompt_tools(request: Request, context: Context) -> None:
-    raise NotImplementedError
+    """Leave no tool, call or result in `request`."""
+    request.history = [written for entry in request.history for written in _as_text(entry)]
+    if context.may_call:
+        add_instruction(request.history, _instruction(request, context))
+        context.log.repaired("tool.prompted", "tools", "the tools are described in the prompt")
+    request.tools, request.tool_choice = [], None
+    request.options.pop("parallel_tool_calls", None)
+
+
+def _instruction(request: Request, context: Context) -> str:
+    sentences = [_HOW_TO_CALL.format(tools="\n".join(map(_description, request.tools)))]
+    if request.options.get("parallel_tool_calls") is False:
+        sentences.append("Call only one tool at a time.")
+    if request.tool_choice is not None and request.tool_choice.mode in ("required", "named"):
+        sentences.append(f"In this reply you must call {context.forced_tool or 'a tool'}.")
+        context.log.degraded("tool.choice", "tool_choice", "the prompt asks for a call, but nothing enforces it")
+    return " ".join(sentences)
+
+
+def _description(tool: Tool) -> str:
+    purpose = {"description": tool.description} if tool.description else {}
+    return _inert(dumps_text({"name": tool.name, **purpose, "parameters": tool.parameters}))
+
+
+def _as_text(entry: Message | Turn) -> list[Message | Turn]:
+    if isinstance(entry, Message) or not entry.calls:
+        return [entry]
+    at = entry.calls[0].at
+    calls = Message("assistant", [Text("\n".join(map(_markup, entry.calls)))], at)
+    results = Message("user", [part for call in entry.calls for part in _response(call)], at)
+    return [Turn([*(item for item in entry.items if type(item) is not Call), calls], []), results]
+
+
+def _markup(call: Call) -> str:
+    return f'<tool_call>\n{{"name": {dumps_text(call.name)}, "arguments": {_inert(call.arguments)}}}\n</tool_call>'
+
+
+def _response(call: Call) -> list[Part]:
+    """Images and files follow the text."""
+    assert call.result is not None
+    parts = call.result.parts
+    text = ("Error: " if call.result.is_error else "") + _inert(text_of(parts))
+    response = Text(
+        f"The result of {call.name}:\n<tool_response>\n{text}\n</tool_response>", call.result.cache or call.cache
+    )
+    return [response, *(part for part in parts if type(part) is not Text)]
+
+
+def _inert(text: str) -> str:
+    """Text that cannot close one of our tags. In JSON, the escaped slash changes no value."""
+    return re.sub(r"(?i)</(?=tools>|tool_call|tool_response)", r"<\\/", text)

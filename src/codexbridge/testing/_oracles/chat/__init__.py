@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from ..._turns import Call
-from ..._wire import Json
+from ..._wire import Json, get
 from ..base import EMPTY_SCHEMA, SSE_QUIRKS, Oracle, ends_with, openai_error
 from . import check, meaning, render, requests
+from .markup import MARKUPS
 
 
 def _opening(prompt: str, tools: Iterable[str], stream: bool) -> Json:
@@ -28,6 +29,7 @@ ORACLE = Oracle(
         *("no_done", "no_finish", "finish_stop", "finish_repeated", "preamble", "no_role", "empty_fields"),
         *("no_index", "index_from_one", "shared_index", "head_repeated", "head_emptied", "interleaved_calls"),
         *("reasoning_field", "think_tags", "usage_on_finish", "usage_repeated"),
+        *MARKUPS,
     ),
     recognises=lambda body: bool(body.keys() & {"choices", "messages", "error"}),
     history_key="messages",
@@ -45,6 +47,7 @@ ORACLE = Oracle(
     vendor_checks={"deepseek": requests.deepseek},
     render_error=openai_error,
     error_fields={"error.message": str, "error.type": str},
+    sends_usage=lambda request: not request.get("stream") or bool(get(request, "stream_options", "include_usage")),
     signs_calls=True,
     returns_unsigned_reasoning=True,
 )

@@ -7,6 +7,7 @@ from ..._style import Event, Style
 from ..._turns import Call, Part, Reasoning, Text, Turn, Usage
 from ..._wire import DONE, Json
 from ..base import openai_error
+from .markup import with_calls_as_text
 
 
 def stream(turn: Turn, style: Style) -> Iterator[Event]:
@@ -16,6 +17,7 @@ def stream(turn: Turn, style: Style) -> Iterator[Event]:
         choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
         return {**_envelope("chat.completion.chunk", style), "choices": choices, **extra}
 
+    turn = with_calls_as_text(turn, style)
     if "preamble" in style:
         yield chunk(None, id="", object="", prompt_filter_results=[])
     if "no_role" not in style:
@@ -38,6 +40,7 @@ def stream(turn: Turn, style: Style) -> Iterator[Event]:
 
 
 def reply(turn: Turn, style: Style) -> Json:
+    turn = with_calls_as_text(turn, style)
     message: Json = {"role": "assistant", "content": turn.text or None, "refusal": turn.refusal or None}
     if turn.reasoning and _tagged(turn, style):
         message["content"] = f"<think>{turn.reasoning}</think>{turn.text}"

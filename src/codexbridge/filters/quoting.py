@@ -1,0 +1,46 @@
+"""Tells whether a place in Markdown is inside a quotation: backticks, a fence, an indent or a block quote."""
+
+import re
+
+_LINE_START = 200  # characters that are kept of a line, since only its start can open a fence or a block quote
+_ITEM = r"\s*(?:(?:[-*+]|\d+[.)]) +)?"
+_FENCE = re.compile(rf"{_ITEM}(`{{3,}}(?=[^`]*\Z)|~{{3,}})")
+_SET_OFF = re.compile(rf"  | ?\t|{_ITEM}(?:>|~~~)")
+_SETS_OFF_PARAGRAPH = re.compile(rf"(?:  | ?\t)\s*[<\[]|{_ITEM}>")
+
+
+class Quoting:
+    """Add the text so far to `unread`. It is read only when someone asks, and then only once."""
+
+    __slots__ = ("_fence", "_is_set_off", "_line", "_ticks", "unread")
+
+    def __init__(self) -> None:
+        self.unread = bytearray()
+        self._line = ""
+        self._fence = ""
+        self._ticks = ""  # the run of backticks that is open
+        self._is_set_off = False  # an earlier line of this paragraph began a quotation
+
+    def is_quoted(self) -> bool:
+        """Whether what comes next would be quoted."""
+        for number, piece in enumerate(self.unread.decode().split("\n")):
+            if number:
+                self._end_line()
+            self._line += piece[: _LINE_START - len(self._line)]
+            for run in re.findall("`+", piece) if "`" in piece and not self._fence else ():
+                self._ticks = "" if run == self._ticks else self._ticks or run
+        self.unread.clear()
+        return bool(self._fence or self._ticks or self._is_set_off or _SET_OFF.match(self._line))
+
+    def _end_line(self) -> None:
+        line, self._line = self._line, ""
+        if self._fence:
+            if line.strip().startswith(self._fence) and not line.strip().strip(self._fence[0]):
+                self._fence = ""
+        elif (fence := _FENCE.match(line)) and (self._ticks or "~" in fence[1]):
+            self._fence, self._ticks, self._is_set_off = fence[1], "", False
+        elif not line.strip():
+            # Models also open a fence in mid-line, and that outlasts a paragraph.
+            self._ticks, self._is_set_off = self._ticks if len(self._ticks) >= 3 else "", False
+        elif _SETS_OFF_PARAGRAPH.match(line):
+            self._is_set_off = True

@@ -1,0 +1,153 @@
+"""Makes calls of markup that is whole and unquoted, ends the turn, and names tools that may be called."""
+
+from functools import partial
+
+from msgspec.json import encode
+
+from ...errors import UpstreamError
+from ...request.context import Context
+from ...stream.blocks import Block, CallBlock
+from ...stream.ending import reason_for
+from ...stream.moves import Moves, Passage
+from ...support.codec import loads_object
+from ..holding import HoldsToTheEnd
+from .scanner import Scanner, stems_for
+from .typed import Recovered, offered_name, recover
+
+
+class TextCalls(HoldsToTheEnd):
+    """Only the answer is held back. Reasoning may be signed, so it passes unchanged and is read when the turn ends."""
+
+    __slots__ = ("_carried", "_echo", "_held_in", "_last", "_real_calls", "_scanner", "_stems", "_thought")
+
+    def __init__(self, context: Context, next: Moves) -> None:
+        super().__init__(context, next)
+        self._stems = stems_for(harmony="gpt-oss" in context.upstream_model.lower())
+        self._scanner = Scanner(self._stems, may_lead=context.format is None)
+        self._last: Block | None = None  # the latest block with more than blanks in it
+        self._held_in: Block | None = None
+        self._real_calls: dict[CallBlock, None] = {}
+        self._echo: tuple[str, list[Recovered]] = ("", [])  # markup that came just before a real call
+        self._thought = bytearray()  # the text of the last block, if that is reasoning
+        # Where the fast lane puts the text that it takes past us, from which place on, and where we need it.
+        self._carried: tuple[Block, int, bytearray] | None = None
+
+    def is_holding(self) -> bool:
+        return bool(self._scanner.held)
+
+    def write(self, block: Block, text: str) -> None:
+        self._note_carried()
+        if self._scanner.held and block is not self._last and block.kind != "call":
+            if text.isspace():
+                self._postpone(partial(self.next.write, block, text))
+                return
+            # The next call may come in a block of its own, and must not run without those before it.
+            if block.kind != "text" or not self._stems.anywhere.match(text.lstrip()):
+                self.release()
+        if block is not self._last and not text.isspace():
+            self._last, self._thought = block, bytearray()
+        if block is self._last and block.kind == "reasoning":
+            self._thought += text.encode()
+        if block.kind != "text":
+            self.next.write(block, text)
+            return
+        if not self._scanner.held:
+            self._held_in = block
+        self._pass_on(self._scanner.feed(text))
+
+    def call(self, call: CallBlock) -> None:
+        if not self._real_calls and (written := self._held_calls()):
+            self._echo = self._scanner.give_up(), written
+        self._real_calls[call] = None
+        super().call(call)
+
+    def release(self) -> None:
+        if self._scanner.held:
+            self._pass_on(self._scanner.give_up())
+
+    def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
+        is_clean = reason_for(provider_reason, self.context) == "stop"
+        if self._real_calls:
+            self._hide_echoes()
+        elif is_clean and (written := self._held_calls() or self._calls_in_reasoning()):
+            self._scanner.give_up()
+            self._run(written)
+        super().finish(provider_reason, stop_sequence)
+
+    def fail(self, error: UpstreamError) -> None:
+        self._hide_echoes()
+        super().fail(error)
+
+    def passage(self, block: Block) -> Passage | None:
+        self._note_carried()
+        if self._scanner.held or (block is not self._last and block.kind != "call"):
+            return None
+        passage = self.next.passage(block)
+        if passage is None or block.kind not in ("text", "reasoning"):
+            return passage
+        is_text = block.kind == "text"
+        self._carried = (
+            passage.block,
+            len(passage.block.content),
+            self._scanner.quoting.unread if is_text else self._thought,
+        )
+        return passage.unless(self._stems.trigger) if is_text else passage
+
+    def _note_carried(self) -> None:
+        if self._carried is not None:
+            (block, start, record), self._carried = self._carried, None
+            record += block.content[start:]
+
+    def _pass_on(self, text: str) -> None:
+        if text and self._held_in is not None:
+            self.next.write(self._held_in, text)
+        if self._postponed and not self._scanner.held:
+            self._catch_up()
+
+    def _held_calls(self) -> list[Recovered]:
+        if not self._scanner.held:
+            return []
+        self._pass_on(self._scanner.settle())
+        return recover(self._scanner, self.context)
+
+    def _calls_in_reasoning(self) -> list[Recovered]:
+        self._note_carried()
+        if not self._thought:
+            return []
+        scanner = Scanner(self._stems, may_lead=False)
+        scanner.feed(self._thought.decode())
+        return recover(scanner, self.context)
+
+    def _run(self, written: list[Recovered]) -> None:
+        self.context.log.repaired("output.text_call", "output", "a call that the model wrote as text was recovered")
+        for name, arguments in written:
+            call = CallBlock("call", name=name, is_named=True, said=bytearray(arguments.encode()))
+            self.next.call(call)
+            if arguments:
+                self.next.write(call, arguments)
+            self.next.end(call)
+        self._catch_up()
+
+    def _hide_echoes(self) -> None:
+        """Beside real calls, markup never runs. It is hidden if it only repeats them."""
+        (markup, written), self._echo = self._echo, ("", [])
+        if self._are_echoes(self._held_calls()):
+            self._scanner.give_up()
+            self._catch_up()
+        if markup and not self._are_echoes(written):
+            self.release()
+            self.next.write(Block("text"), markup)
+
+    def _are_echoes(self, written: list[Recovered]) -> bool:
+        if not written:
+            return False
+        real = {_fingerprint(offered_name(call.name, self.context), call.said) for call in self._real_calls}
+        if not real.issuperset(_fingerprint(name, arguments.encode()) for name, arguments in written):
+            return False
+        self.context.log.repaired("output.echoed_call", "output", "markup that repeated a real call was hidden")
+        return True
+
+
+def _fingerprint(name: str | None, arguments: bytes | bytearray) -> tuple[str | None, bytes]:
+    value = loads_object(arguments or b"{}")
+    return name, bytes(arguments) if value is None else encode(value, order="sorted")

@@ -1,0 +1,118 @@
+"""How each family of models writes a call, as its own chat template has it.
+
+A call is a head, a body and a tail. Calls may stand in a section, which must be closed if it was opened. The
+patterns keep to the syntax that `or_cut_short` knows, and each begins with one of the stems at the end of this file.
+"""
+# ruff: noqa: RUF001 - DeepSeek's tokens do have wide bars
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from .bodies import TaggedArguments, WrittenCall, json_arguments, json_calls, literal_arguments
+from .cursor import Cursor
+
+
+class Dialect(Struct, frozen=True):
+    name: str
+    head: str  # its group `name` is the tool's, unless the body holds that
+    body: Callable[[Cursor, str], list[WrittenCall]]
+    tail: str = ""
+
+
+_NAME = r"(?P<name>[\w.:/-]{1,128})"
+_KEY = r'(?P<key>[^<>"\n]{1,128})'
+_OBJECT = r"(?=\{)"
+_OBJECTS = r"(?=\{|\[\s*\{)"
+_TAGS = r"(?= *[<\r\n])"  # tells a call from a sentence that mentions its head
+_DSML = r"(?:[|｜]{1,2}DSML[|｜]{1,2} ?)"  # hosts double the bars, or make them ASCII
+_CHANNEL = r"(?:(?:<\|channel\|>)?(?:commentary|analysis) ?)?"
+
+
+def _tagged(name: str, head: str, opening: str, closing: str, tail: str, *, is_padded: bool = False) -> Dialect:
+    return Dialect(name, head, TaggedArguments(opening, closing, tail, is_padded), tail)
+
+
+DIALECTS = (
+    Dialect("Hermes", rf"<tool_calls?>\s*{_OBJECTS}", json_calls, "</tool_calls?>"),
+    _tagged(
+        "Qwen XML", f"<function={_NAME}>{_TAGS}", f"<parameter={_KEY}>", "</parameter>", "</function>", is_padded=True
+    ),
+    _tagged(
+        "GLM",
+        rf"<tool_call>\s*{_NAME}\s*(?=<arg_key>|</tool_call>)",
+        rf"<arg_key>{_KEY}</arg_key>\s*<arg_value>",
+        "</arg_value>",
+        "</tool_call>",
+    ),
+    _tagged(
+        "DSML or MiniMax",
+        f'<{_DSML}?invoke name="{_NAME}">{_TAGS}',
+        f'<{_DSML}?parameter name="{_KEY}"(?: string="(?:(?P<string>true)|false)")?>',
+        f"</{_DSML}?parameter>",
+        f"</{_DSML}?invoke>",
+    ),
+    Dialect(
+        "DeepSeek V3",
+        rf"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{_NAME}\s*```(?:json)?\s*{_OBJECT}",
+        json_arguments,
+        r"```\s*<｜tool▁call▁end｜>",
+    ),
+    Dialect(
+        "DeepSeek V3.1",
+        rf"<｜tool▁call▁begin｜>{_NAME}<｜tool▁sep｜>\s*{_OBJECT}",
+        json_arguments,
+        "<｜tool▁call▁end｜>",
+    ),
+    Dialect(
+        "Kimi K2",
+        rf"<\|tool_call_begin\|>\s*{_NAME}:\d+\s*<\|tool_call_argument_begin\|>\s*{_OBJECT}",
+        json_arguments,
+        r"<\|tool_call_end\|>",
+    ),
+    _tagged(
+        "Kimi K3",
+        rf'<\|open\|>call tool="{_NAME}"(?: index="\d+")?<\|sep\|>',
+        rf'<\|open\|>argument key="{_KEY}" type="(?:(?P<string>string)|\w+)"<\|sep\|>',
+        r"<\|close\|>argument<\|sep\|>",
+        r"<\|close\|>call<\|sep\|>",
+    ),
+    Dialect("Mistral", rf"\[TOOL_CALLS\] ?{_NAME}(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*{_OBJECT}", json_arguments),
+    Dialect("Mistral list", rf"\[TOOL_CALLS\]\s*{_OBJECTS}", json_calls),
+    Dialect("Gemma", rf"<\|tool_call>call:{_NAME}{_OBJECT}", literal_arguments, r"<tool_call\|>"),
+    Dialect("FunctionGemma", f"<start_function_call>call:{_NAME}{_OBJECT}", literal_arguments, "<end_function_call>"),
+    Dialect(
+        "Llama JSON",
+        r'(?:<\|python_tag\|>\s*)?(?=\{\s*(?:"type": ?"function",\s*)?"name": ?"[^"]+",\s*"(?:parameters|arguments)")',
+        json_calls,
+    ),
+    Dialect("Llama function", rf"<function={_NAME}>\s*{_OBJECT}", json_arguments, "</function>"),
+    Dialect(
+        "Llama Python", rf"(?:(?:<\|python_start\|>)?\[|, ?){_NAME}(?=\((?:\w+=|\)))", literal_arguments, r"\]|(?=,)"
+    ),
+    Dialect(
+        "harmony",
+        rf"(?:<\|end\|>)?(?:<\|start\|>)?(?:assistant ?)?{_CHANNEL}to=functions\.{_NAME} ?{_CHANNEL}"
+        rf"(?:<\|constrain\|> ?)?(?:json|code)?\s*(?:<\|message\|>\s*)?{_OBJECT}",
+        json_arguments,
+    ),
+)
+
+_SECTION = rf"(?:(?:minimax:|seed:)?tool_call|{_DSML}?(?:tool_|function_)calls|{_DSML}calls)>"
+SECTION_OPENING = (
+    rf"<{_SECTION}|<｜tool▁calls▁begin｜>|<\|tool_calls_section_begin\|>"
+    r"|(?:<\|close\|>response<\|sep\|>)?<\|open\|>tools<\|sep\|>"
+)
+SECTION_CLOSING = (
+    rf"</{_SECTION}|<｜tool▁calls▁end｜>|<\|tool_calls_section_end\|>|<\|close\|>(?:tools|message)<\|sep\|>"
+    # The tokens that end a turn, which a server may leave in.
+    r"|<\|(?:im_end|eot_id|eom_id|eot|eom|call|python_end|end_of_msg)\|>|<｜end▁of▁sentence｜>|</s>"
+    r"|<\|tool_response>|<turn\|>|<start_function_response>"
+)
+
+# The stems: text without one holds no call. They are also matched against UTF-8, so no class may hold a wide letter.
+AFTER_ANGLE = r"tool_call|function[=_]|invoke |minimax:|seed:|start_function|\|[|a-zD]|｜"
+AFTER_BRACKET = r"TOOL_CALLS\]"
+# With their special tokens stripped, these look like words or data. They count only as the start of the answer.
+LEADING_STEMS = r'\{\s*"(?:name|type)"|\[[\w.:/-]{1,128}\(|(?:assistant ?)?(?:commentary |analysis )?to=functions'
+HARMONY_STEM = "(?:assistant)?commentary to="  # for gpt-oss, it counts anywhere
