@@ -13,6 +13,7 @@ from codexbridge.testing._oracles.chat.markup import MARKUPS
 from tests.core import invariants
 from tests.core.helpers import PROTOCOLS, begin, call, chat_stream, chunk, profile, result, said, sse, user
 from tests.core.samples import ENVELOPES, REPLIES, REQUESTS, STREAMS
+from tests.gemini.harness import HARNESSES as GEMINI_HARNESSES
 
 
 def pieces(value):
@@ -179,6 +180,7 @@ HARNESSES = {
     "text-calls": (fuzz_text_calls, [markup.write(_CALLS).encode() for markup in MARKUPS.values()]),
     "arguments": (fuzz_arguments, [b'{"n":1.0,"s":"a\nb","l":"[1,]",}', rb'"{\"n\":\"2\"}"']),
     "envelopes": (fuzz_envelopes, [*_STATES, *(envelope.encode() for envelope in ENVELOPES.values())]),
+    **GEMINI_HARNESSES,
     **{f"{name}-reader": (partial(fuzz_reader, name), _reader_seeds(name)) for name in PROTOCOLS},
     **{
         f"{name}-request": (partial(fuzz_request_reader, name), [json.dumps(body).encode()])

@@ -24,6 +24,6 @@ def with_filters(machine: Moves, context: Context) -> Moves:
         first = TextCalls(context, first)
     if profile.think_tags and (profile.think_tags != "open_models" or is_open_model(model)):
         first = ThinkTags(context, first)
-    if profile.mends_arguments:
+    if profile.mends_repeats:
         first = RepeatedText(context, first)
     return first
