@@ -7,6 +7,7 @@ from ..support.codec import dumps_text, loads
 from .shapes import ANYTHING, Shape
 
 _TOKEN = re.compile(r'[ \t\r\n]+|[^ \t\r\n,:\[\]{}"]+|.', re.DOTALL)
+_PLAIN_KEY = re.compile(r' ?"([^"\\\x00-\x1f]*)": ?')  # the usual case, which is quicker in one step
 _STRING_BODY = re.compile(r'(?:[^"\\]++|\\[^\x00-\x1f])*+')
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _KINDS = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number"}
@@ -68,11 +69,17 @@ class JsonMender:
 
     def feed(self, text: str) -> str:
         """The mended text that this fragment settles."""
+        if self.is_in_plain_string and '"' not in text and "\\" not in text and text.isprintable():
+            return text
         out: list[str] = []
         at = 0
         while at < len(text) and self._place != "broken":
             if self._place in ("string", "key string"):
                 at = self._read_string(text, at, out)
+            elif self._place == "key" and (key := _PLAIN_KEY.match(text, at)):
+                at = key.end()
+                out.append(self._take_held() + key[0])
+                self._place, self._shape = "value", self._containers[-1][1].member(key[1])
             else:
                 token = _TOKEN.match(text, at)[0]  # type: ignore[index]
                 at += len(token)
@@ -168,8 +175,9 @@ class JsonMender:
         is_closed = text[end : end + 1] == '"'
         self._is_escaped = not is_closed and end == len(text) - 1
         end += is_closed or self._is_escaped
-        piece, controls = _CONTROL.subn(_escaped, text[start:end])
-        if controls:
+        piece = text[start:end]
+        if not piece.isprintable() and _CONTROL.search(piece):
+            piece = _CONTROL.sub(_escaped, piece)
             self._note("a raw control character was escaped")
         (self._held if self._holds_string else out).append(piece)
         if self._place == "key string":
@@ -212,6 +220,8 @@ class JsonMender:
         return text.strip()
 
     def _take_held(self) -> str:
+        if not self._held:
+            return ""
         held, self._held = "".join(self._held), []
         return held
 

@@ -14,11 +14,15 @@ class Shape:
 
     def __init__(self, schemas: list[Any], root: Json) -> None:
         self._root = root
-        self._alternatives = _alternatives(schemas, root)
         self._below: dict[str | None, Shape] = {}
-        kinds = [_kinds(schema) for schema in self._alternatives]
-        self.kinds: frozenset[str] = frozenset().union(*kinds) if all(kinds) else frozenset()
+        self._alternatives = [(schema, _kinds(schema)) for schema in _alternatives(schemas, root)]
+        self.kinds: frozenset[str] = frozenset()
         """The names of the types that are allowed. It is empty if all are."""
+        for _, kinds in self._alternatives:
+            if not kinds:
+                self.kinds = frozenset()
+                break
+            self.kinds |= kinds
 
     @classmethod
     def of(cls, schema: Json) -> "Shape":
@@ -30,8 +34,8 @@ class Shape:
             return self
         if key not in self._below:
             container = "array" if key is None else "object"
-            fitting = [schema for schema in self._alternatives if container in (_kinds(schema) or [container])]
-            self._below[key] = Shape([_schema_below(schema, key) for schema in fitting], self._root)
+            below = [_schema_below(each, key) for each, kinds in self._alternatives if container in kinds or not kinds]
+            self._below[key] = ANYTHING if None in below else Shape(below, self._root)
         return self._below[key]
 
 
@@ -45,10 +49,11 @@ def _alternatives(schemas: list[Any], root: Json) -> list[Json]:
         schema = waiting.pop()
         if not isinstance(schema, dict):
             return []
-        choices = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
-        if "type" not in schema and "$ref" in schema:
+        if "type" in schema or "properties" in schema:
+            found.append(schema)
+        elif "$ref" in schema:
             waiting.append(_referred(str(schema["$ref"]), root))
-        elif "type" not in schema and "properties" not in schema and isinstance(choices, list):
+        elif isinstance(choices := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"), list):
             waiting += choices[: _MOST_SCHEMAS + 1]
         else:
             found.append(schema)
@@ -63,10 +68,12 @@ def _referred(reference: str, root: Json) -> Any:
     return schema
 
 
-def _kinds(schema: Json) -> list[str]:
+def _kinds(schema: Json) -> set[str]:
+    """In lower case, since Gemini spells them in capitals."""
     given = schema.get("type")
-    names = given if isinstance(given, list) and len(given) <= _MOST_SCHEMAS else [given]
-    return [name.lower() for name in names if isinstance(name, str)]  # Gemini spells them in capitals
+    if isinstance(given, str):
+        return {given.lower()}
+    return {str(name).lower() for name in given} if isinstance(given, list) and len(given) <= _MOST_SCHEMAS else set()
 
 
 def _schema_below(schema: Json, key: str | None) -> Any:

@@ -12,6 +12,7 @@ _STRING_BODY = re.compile(r'[^"\\]*(?:\\.[^"\\]*)*', re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 # At the end of a fragment: the high half of a pair, the beginning of a \u escape, or both.
 _UNFINISHED = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\u[0-9a-fA-F]{0,3})?")
+_LONGEST_UNFINISHED = 13
 _ESCAPED = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
 
 
@@ -23,7 +24,7 @@ class CustomInput:
     def __init__(self) -> None:
         self.content = bytearray()
         self._held: list[str] = []
-        self._step: Callable[[CustomInput, str], str] = CustomInput._opening
+        self._step: Callable[[CustomInput, str], str] = CustomInput._opening  # reads the next fragment
 
     def feed(self, fragment: str) -> str:
         """The input that this fragment of the arguments settles."""
@@ -67,7 +68,7 @@ class CustomInput:
         end = _STRING_BODY.match(text).end()  # type: ignore[union-attr]
         if text[end : end + 1] == '"':
             self._step = CustomInput._closing
-        elif "\\u" in text[-13:]:
+        elif "\\u" in text[-_LONGEST_UNFINISHED:]:
             escapes = (escape.start() for escape in _ESCAPE.finditer(text, 0, end))
             end = next((start for start in escapes if _UNFINISHED.fullmatch(text, start, end)), end)
         if end < len(text):
@@ -89,14 +90,21 @@ class CustomInput:
 
 
 def _unescape(escape: re.Match[str]) -> str:
-    return chr(int(escape[1][1:], 16)) if len(escape[1]) == 5 else _ESCAPED.get(escape[1], escape[0])
+    if hex_digits := escape[1][1:]:
+        return chr(int(hex_digits, 16))
+    return _ESCAPED.get(escape[1], escape[0])
 
 
 def _unwrapped(arguments: str) -> str | None:
+    """The one string in arguments of another form, or else the arguments themselves. None if they are not JSON."""
     try:
         value = json.loads(arguments, strict=False)
     except (ValueError, RecursionError):
         return None
-    if isinstance(value, dict):
-        value = value["input"] if "input" in value else next(iter(value.values())) if len(value) == 1 else value or ""
+    if value == {}:
+        return ""
+    if isinstance(value, dict) and "input" in value:
+        value = value["input"]
+    elif isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
     return mend(value) if isinstance(value, str) else arguments

@@ -156,7 +156,7 @@ class Machine(Moves):
         self._conclude(ending)
 
     def fail(self, error: UpstreamError, provider_reason: str | None = None) -> None:
-        """The open block stays open: Codex keeps, and runs, whatever is announced as done."""
+        """End as a failure. The open block is not closed, since Codex keeps and runs whatever is announced as done."""
         self.check("fail")
         self._conclude(Ending("error", self.blocks, self.usage, error, provider_reason))
 
@@ -164,7 +164,8 @@ class Machine(Moves):
         self.hold = hold
 
     def passage(self, block: Block) -> Passage | None:
-        is_custom = type(block) is CallBlock and block.input is not None  # its events hold the input, not the fragments
+        # A custom call's events hold its unwrapped input, and not the fragments as they came.
+        is_custom = type(block) is CallBlock and block.input is not None
         return Passage(block) if block is self.open and not self._queue and not is_custom else None
 
     def check(self, move: Move) -> Phase:
@@ -181,7 +182,7 @@ class Machine(Moves):
             self.first_output_at = self.context.clock()
         block.begun, self._latest = True, block
         self._queue.append(block)
-        if len(self._queue) == 1:  # otherwise it waits behind a call that was just as unfinished before
+        if len(self._queue) == 1:  # a longer queue was stuck behind an unfinished call already, and still is
             self._advance()
 
     def _write_open(self, block: Block, text: str) -> None:

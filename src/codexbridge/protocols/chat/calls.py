@@ -21,7 +21,7 @@ class CallSorter:
     def __init__(self, transcript: Transcript, state: CarriedState) -> None:
         self._transcript = transcript
         self._state = state
-        # A call's number by index, by id, by both, and under None the latest.
+        # Each call's number, under its index, its id and the pair of them. The latest call's is also under None.
         self._numbers: dict[int | str | tuple[int | None, str] | None, int] = {}
         self._in_one_piece: set[int] = set()
         self._scanners: dict[int, BraceScanner] = {}
@@ -111,7 +111,8 @@ class CallSorter:
 
     def _is_repeat(self, number: int, piece: wire.ToolCall, name: str | None, arguments: str) -> bool:
         """Whether arguments that follow whole ones only say the call again."""
-        if name and not piece.id and number in self._in_one_piece:  # so do two like calls, where there are no ids
+        # A provider that sends each call in one piece and with no id is making the same call twice.
+        if name and not piece.id and number in self._in_one_piece:
             return False
         if self._whole[number] is None:
             return arguments.encode() == self._transcript.calls[number].said

@@ -36,8 +36,8 @@ class ChatReader(Reader):
         self._finish_reason: str | None = None
         self._stop_sequence: str | None = None
         self._reasoning_from: str | None = None  # the plain field and the details repeat each other, so one is read
-        self._aside: list[str] = []
-        self._found: object = None
+        self._aside: list[str] = []  # reasoning that came in the middle of a line of text
+        self._found: object = None  # the search results last seen
         self._has_unread_output = False  # such as audio, which only a client of a forwarded reply gets
         self._citations: dict[tuple[str, int, int], Citation] = {}
 
@@ -111,11 +111,9 @@ class ChatReader(Reader):
             raise read_error(groq.error or chunk.base_resp)
 
     def _read_usage(self, given: reply_wire.Usage | None) -> None:
-        if (
-            given
-            and (usage := read_usage(given))
-            and (usage.input_tokens or usage.output_tokens or not self.transcript.usage)
-        ):
+        usage = read_usage(given) if given else None
+        # Some providers follow their true counts with zeros.
+        if usage and (usage.input_tokens or usage.output_tokens or not self.transcript.usage):
             self.transcript.set_usage(usage)
 
     def _read_finish(self, choice: reply_wire.Choice) -> None:
@@ -192,8 +190,8 @@ class ChatReader(Reader):
     def _write_reasoning(self, text: str) -> str | None:
         """Reasoning in mid-line waits: it would split the answer, and clients keep only the last piece."""
         latest = self.transcript.latest
-        is_text = latest is not None and latest.kind == "text"
-        if self._aside or (latest and is_text and not latest.said.endswith(b"\n") and not latest.said.isspace()):
+        text_so_far = latest.said if latest is not None and latest.kind == "text" else b"\n"
+        if self._aside or not (text_so_far.endswith(b"\n") or text_so_far.isspace()):
             self._aside.append(text)
             return None
         return self.transcript.write("reasoning", text)

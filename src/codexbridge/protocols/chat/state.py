@@ -4,7 +4,8 @@ from ...stream.blocks import Block
 from ...stream.transcript import Transcript
 from ...support.codec import Json, check_depth
 
-# The state is the message's own fields, and two directions for the request writer: this and REASONING_FIELD.
+# The state holds fields of the provider's message. Two keys are instead notes for the request writer: this one,
+# under which each call's extra content is kept, and REASONING_FIELD.
 CALL_EXTRAS = "$calls"
 
 

@@ -175,7 +175,9 @@ def _tool_use(call: CallBlock, arguments: Json) -> Json:
 def _stop_reason(ending: Ending) -> str:
     if ending.reason != "stop":
         return _STOP_REASONS[ending.reason]
-    return "refusal" if ending.refused else "stop_sequence" if ending.stop_sequence else "end_turn"
+    if ending.refused:
+        return "refusal"
+    return "stop_sequence" if ending.stop_sequence else "end_turn"
 
 
 def _usage(usage: Usage) -> Json:

@@ -123,13 +123,8 @@ class ResponsesReader(Reader):
         names = [str(name) for name in (event.item_id, event.call_id, item.get("id"), item.get("call_id")) if name]
         if event.output_index is None:
             entry = next((self._entry_of[name] for name in names if name in self._entry_of), None)
-            if (
-                entry is None
-                and not names
-                and self._entries
-                and not self._entries[-1].done
-                and event.type != "response.output_item.added"
-            ):
+            is_last_open = self._entries and not self._entries[-1].done
+            if not names and is_last_open and event.type != "response.output_item.added":
                 entry = self._entries[-1]
         if entry is None:
             self._entries.append(entry := _Entry(len(self._entries)))
@@ -254,11 +249,10 @@ class ResponsesReader(Reader):
             )
 
     def _write_unsent(self, entry: _Entry, kind: Kind, whole: str) -> None:
-        sent = (
-            "".join([block.said.decode() + block.pending_surrogate for block in entry.blocks if block.kind == kind])
-            if whole
-            else ""
-        )
+        """Write the part of an item's final text that its deltas left out."""
+        if not whole:
+            return
+        sent = "".join([block.said.decode() + block.pending_surrogate for block in entry.blocks if block.kind == kind])
         if len(whole) > len(sent) and whole.startswith(sent):
             self._write(entry, kind, whole[len(sent) :])
 
@@ -290,11 +284,8 @@ class ResponsesReader(Reader):
                 cache.image_tokens,
             )
             transcript.set_usage(Usage(*[count or 0 for count in counts]))
-        status = (
-            response.status
-            if status in ("completed", "done") and response.status in ("incomplete", "failed", "cancelled")
-            else status
-        )
+        if status in ("completed", "done") and response.status in ("incomplete", "failed", "cancelled"):
+            status = response.status  # where the event's name and its response disagree, the worse news stands
         if response.error or self._error or status not in ("completed", "done", "incomplete"):
             told = read_error({"error": response.error}) if response.error else None
             raise ReportedError(self._error or told or UpstreamError(f"The upstream's response ended as {status}."))

@@ -98,8 +98,10 @@ def write_usage(usage: Usage) -> Json:
 
 
 def _error(error: UpstreamError) -> Json:
-    # Sending a refused request again cannot help, and on invalid_prompt Codex stops and shows the message.
-    code = error.code if error.code in _KEPT_CODES else "invalid_prompt" if error.status == 400 else "server_error"
+    code = error.code
+    if code not in _KEPT_CODES:
+        # Sending a refused request again cannot help, and on invalid_prompt Codex stops and shows the message.
+        code = "invalid_prompt" if error.status == 400 and error.fault != "model" else "server_error"
     message = error.message
     if error.retry_after is not None and "try again in" not in message.lower():
         message += f" Please try again in {ceil(error.retry_after)}s."  # the one form of a wait that Codex reads
