@@ -98,7 +98,7 @@ def interfaces():
     counted = render(turn("text", 2000), "chat", fragment=FRAGMENT, quirks=["usage_repeated"])
     work = "chat", "responses", body, counted
     race(
-        "usage in every chunk (no fast lane), an event",
+        "usage in every chunk, an event",
         partial(translate, *work),
         peers.stream_jobs(*work),
         per=len(counted),

@@ -364,7 +364,8 @@ def test_cached_tokens_are_inside_openais_input_and_outside_anthropics():
     reply = {"content": [{"type": "text", "text": "a"}], "stop_reason": "end_turn", "usage": theirs}
     ours = whole("responses", "messages", json.dumps(reply))["usage"]
     assert (ours["input_tokens"], ours["input_tokens_details"]) == (9, {"cached_tokens": 4, "cache_write_tokens": 2})
-    assert whole("messages", "responses", json.dumps({"output": [], "usage": ours}))["usage"].items() >= theirs.items()
+    reply = {"output": [message_item("a")], "usage": ours}
+    assert whole("messages", "responses", json.dumps(reply))["usage"].items() >= theirs.items()
 
 
 @pytest.mark.parametrize(("client", "upstream"), TRANSLATING)

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from ...errors import UpstreamError
+from ...framing import FRAMINGS
 from ...request.envelope import REASONING_FIELD
 from ...stream.arguments import exact_number
 from ...stream.blocks import Citation
@@ -22,12 +23,13 @@ from .usage import read_usage
 # Not strict, so that a count sent as 12.0 or an index as "0" is read for what it means.
 _CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False, float_hook=exact_number)
 _NO_GROQ = reply_wire.Groq()
+_RUNNING_COUNTS = (b'"completion_tokens":', b'"total_tokens":', b'"reasoning_tokens":')
 
 
 class ChatReader(Reader):
     """The ending waits for `[DONE]` or the end of input: usage, text and errors all come after finish reasons."""
 
-    volatile_keys = (b'"created":', b'"obfuscation":', b'data: {"id":')
+    volatile_keys = (b'"created":', b'"obfuscation":', b'data: {"id":', *_RUNNING_COUNTS)
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
@@ -61,6 +63,14 @@ class ChatReader(Reader):
         self._read_chunk(chunk, body, True)
         self._finish()
 
+    def catch_up(self, frame: bytes) -> None:
+        """Some servers put the counts so far in every chunk."""
+        if self.transcript.usage is not None:
+            chunk = loads_as(FRAMINGS[self.context.profile.framing].decode(frame)[0], _CHUNK)
+            self._read_usage(chunk.usage)
+            for choice in chunk.choices or ():
+                self._read_usage(choice.usage)
+
     def edited(self, event: Json) -> Json | None:
         return None
 
@@ -72,8 +82,8 @@ class ChatReader(Reader):
         transcript = self.transcript
         if not transcript.has_output:
             transcript.start(chunk.model)
-        plain = not (chunk.usage or chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
-        if not plain:
+        plain = not (chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
+        if chunk.usage or not plain:
             self._read_envelope(chunk, data)
             # We ask for usage on our own account. A client that did not may take a chunk with no choices for a fault.
             self.needs_edit = self.context.adds_usage and not (chunk.choices or chunk.error)
