@@ -57,7 +57,7 @@ class MendedCalls(Filter):
         passage = self.next.passage(block)
         if passage is None or block not in self._calls:
             return passage
-        return passage.unless(ENDS_PLAIN_STRING) if self._calls[block].is_in_plain_string else None
+        return passage.unless_escaped(ENDS_PLAIN_STRING) if self._calls[block].is_in_plain_string else None
 
     def _mend_name(self, call: CallBlock) -> None:
         if len(call.name) > _LONGEST_NAME:
