@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from starlette.testclient import TestClient, WebSocketDenialResponse
+from starlette.testclient import TestClient
 
 from codexbridge import BridgeError, Limits
 from codexbridge.gateway import Gateway, load_config
@@ -32,6 +32,7 @@ def client_of(upstreams, keys=(), peer="127.0.0.1", **options):
         ({"host": "127.0.0.1.page.example:1"}, 403),
         ({"origin": "https://page.example"}, 403),
         ({"origin": "null"}, 403),
+        ({"x-forwarded-for": "192.0.2.1, 127.0.0.1"}, 403),
         ({"content-type": "text/plain"}, 415),
         ({"content-type": "multipart/form-data; boundary=x"}, 415),
         ({"content-encoding": "zstd"}, 415),
@@ -91,12 +92,8 @@ def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(
             assert (reply.status_code, reply.json()["error"]["type"]) == (413, "request_too_large")
 
 
-def test_a_websocket_upgrade_gets_426(upstream):
-    with client_of(upstream([]).candidate) as client:
-        assert client.get("/v1/responses", headers={"upgrade": "WebSocket"}).status_code == 426
-        with pytest.raises(WebSocketDenialResponse) as denial, client.websocket_connect("/v1/responses"):
-            pass
-    assert denial.value.status_code == 426
+def test_an_upgrade_that_the_hosts_server_cannot_make_gets_426(upstream):
+    assert client_of(upstream([]).candidate).get("/v1/responses", headers={"upgrade": "WebSocket"}).status_code == 426
 
 
 def test_the_gateway_can_be_mounted(upstream):
@@ -130,8 +127,8 @@ def test_each_request_is_logged_once_and_counted_without_keys_or_content(upstrea
     assert (served["direction"], served["model"], served["usage"]["output_tokens"]) == ("responses>chat", model, 3)
     assert served["diagnostics"] and "secret" not in caplog.text + metrics and len(caplog.text.splitlines()) == 2
     assert set(metrics.splitlines()) >= {
-        'codexbridge_requests_total{candidate="b",direction="responses>chat",status="200"} 1.0',
-        'codexbridge_tokens_total{candidate="b",kind="input"} 7.0',
+        'codexbridge_requests_total{candidate="b",direction="responses>chat",model="*",status="200",user="key-1"} 1.0',
+        'codexbridge_tokens_total{candidate="b",kind="input",model="*",user="key-1"} 7.0',
         'codexbridge_failovers_total{candidate="a"} 1.0',
         "codexbridge_active_requests 0.0",
     }
@@ -202,12 +199,27 @@ GOOD = '[[models.m]]\nupstream = "chat"\nbase_url = "http://127.0.0.1:1"\n'
         *((GOOD.replace(":1", end), r"models\.m\[0\]\.base_url: ") for end in (":port", "]", "/v1 ", "/v1#x")),
         (GOOD + GOOD.replace(".m]", ".M]"), "letter case"),
         (GOOD.replace(".m]", '."m\\u007f"]'), "printable"),
+        ('[models.qwen3.5]\nupstream = "chat"', r'quotation marks: \[models\."qwen3\.5"\]'),
+        ('[[models.glm-4.5.1]]\nupstream = "chat"', r'\[models\."glm-4\.5\.1"\]'),
+        (GOOD + '[keys.ann.lee]\nkey = "a"', r'\[keys\."ann\.lee"\]'),
+        (GOOD + "weight = 0", r"models\.m\[0\]\.weight: "),
+        (GOOD + "[keys.a]", r"keys\.a: it needs a key"),
+        (GOOD + '[keys.a]\nkey = "é"', r"keys\.a: .*ASCII"),
+        (GOOD + '[keys.a]\nkey = "a"\nkey_file = "b"', r"keys\.a\.key_file: .*beside key"),
+        (GOOD + '[keys.a]\nkey_file = "absent"', r"keys\.a\.key_file: .*No such file"),
+        (GOOD + '[keys.a]\nkey = "x"\n[keys.b]\nkey = "x"', r"keys\.b: its key is also that of a"),
+        (GOOD + '[keys.a]\nkey = "x"\nmodels = ["n"]', r"keys\.a\.models: 'n' is not among"),
+        ('host = "0.0.0.0"\n' + GOOD + '[keys.a]\nkey = "x"\nmetrics = true', "host: "),
+        ("capture_all = true\n" + GOOD, "capture_all: "),
+        ("workers = 2\n" + GOOD, "workers: .*memory"),
+        ('workers = 2\nstore = "sqlite:t.db"\n' + GOOD + '[keys.a]\nkey = "x"\ntokens_per_day = 1e6', "a: .*redis"),
     ],
 )
 def test_a_mistake_in_the_file_names_its_key(tmp_path, monkeypatch, text, named):
     for name in "DEEPSEEK_API_KEY", "CODEXBRIDGE_CLIENT_KEYS":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ANTHROPIC_API_KEY", " ")
+    monkeypatch.chdir(tmp_path)
     (path := tmp_path / "gateway.toml").write_text(text)
     with pytest.raises(BridgeError, match=rf"gateway\.toml: .*{named}"):
         load_config(path)

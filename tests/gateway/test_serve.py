@@ -2,10 +2,7 @@
 
 import asyncio
 import signal
-import sys
 import tomllib
-from contextlib import contextmanager
-from subprocess import PIPE, Popen
 
 import agents
 import httpx2
@@ -14,19 +11,8 @@ import pytest
 
 from codexbridge.cli import main
 from codexbridge.testing import Call, Paced, Turn, read_history
+from tests.gateway.rig import serving
 from tests.integrations.rig import LONG, eventually, question, understood
-
-
-@contextmanager
-def serving(*arguments):
-    command = [sys.executable, "-m", "codexbridge", "serve", "--port", "0", *map(str, arguments)]
-    with Popen(command, stdout=PIPE, stderr=PIPE, text=True, env={}) as process:
-        try:
-            first_line = process.stdout.readline()
-            assert first_line, process.stderr.read()
-            yield process, first_line.split()[-1] + "/v1"
-        finally:
-            process.kill()
 
 
 def converse(url, previous=(None, None)):
@@ -86,7 +72,8 @@ def test_shutdown_lets_a_stream_finish_and_ends_the_rest_truthfully(upstream, tm
 
     with serving("--config", config) as (process, url):
         stalled, finished, unanswered = asyncio.run(run(process, url))
-        log = process.communicate(timeout=10)[1]
+        assert process.wait(10) == 0
+        log = process.log()
     assert understood(stalled.content).failure.message == "The server is shutting down."
     assert (understood(finished.content).text, unanswered.status_code) == (LONG, 503)
     assert log.count("server_shutdown") == 2 and "Traceback" not in log
@@ -124,9 +111,32 @@ def test_an_offer_of_http2_is_ignored_and_endless_headers_are_refused(upstream):
         ("--upstream chat --base-url http://127.0.0.1:1 --host 0.0.0.0", "needs client keys"),
         ("--upstream chat --base-url http://127.0.0.1:1 --store sqlite:/dev/null/turns.db", "--store: "),
         ("--config absent.toml", "absent.toml"),
+        ("--upstream chat --base-url http://127.0.0.1:1 --set images=some", "--set images: "),
+        ("--upstream chat --base-url http://127.0.0.1:1 --set colour=1", "--set colour: there is no such key"),
+        ("--upstream chat --base-url http://127.0.0.1:1 --workers 2", "--workers: each would keep its own turns"),
+        ("--upstream chat --base-url http://127.0.0.1:1 --capture /dev/null/x", "--capture: "),
+        ("--upstream chat --base-url http://127.0.0.1:1 --search nowhere", "--search: "),
+        ("--upstream azure-chat", "--resource: "),
     ],
 )
 def test_serve_says_why_it_cannot_start(arguments, said, capsys, monkeypatch):
     monkeypatch.delenv("CODEXBRIDGE_CLIENT_KEYS", raising=False)
-    assert main(["serve", *arguments.split()]) == 2
+    assert main(["serve", "--check", *arguments.split()]) == 2
     assert said in capsys.readouterr().err
+
+
+def test_check_only_validates(tmp_path, capsys):
+    flags = f"--upstream chat --base-url http://127.0.0.1:1 --store sqlite:{tmp_path}/t.db --capture {tmp_path}/c"
+    assert main(["serve", "--check", *flags.split()]) == 0
+    assert (capsys.readouterr().out, list(tmp_path.iterdir())) == ("The settings are valid.\n", [])
+
+
+def test_flags_set_any_field_over_a_profile_file(upstream, tmp_path):
+    provider, file = upstream(["Hello"]), tmp_path / "mine.toml"
+    file.write_text(f'base_url = "{provider.url}/{{region}}"\nextra_body.seed = 1\nmax_output_tokens = 9')
+    changes = "extra_body.options.top_k=5", "headers.x-team=a b", "max-output-tokens=20"
+    with serving("--upstream", file, "--region", "west", *(f"--set={each}" for each in changes)) as (_, url):
+        httpx2.post(url + "/messages", json=question("messages"))
+    [request] = provider.requests
+    assert [request.json[name] for name in ("seed", "options", "max_tokens")] == [1, {"top_k": 5}, 20]
+    assert request.headers["x-team"] == "a b" and "/west/" in request.path

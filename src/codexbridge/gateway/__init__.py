@@ -1,6 +1,7 @@
-"""A small gateway, as an ASGI app. It needs the `gateway` extra."""
+"""A small gateway, as an ASGI app or a server. It needs the `gateway` extra."""
 
 from ._app import Gateway
 from ._config import Config, load_config
+from ._server import running
 
-__all__ = ["Config", "Gateway", "load_config"]
+__all__ = ["Config", "Gateway", "load_config", "running"]

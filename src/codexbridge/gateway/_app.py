@@ -1,40 +1,80 @@
-"""The ASGI app."""
+"""The gateway's rules: who is served, with what, and what is noted of it. It is also an ASGI app."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from typing import Self
 
-from ..errors import BridgeError, RequestError
-from ..integrations import Relay
+from ..errors import RequestError
+from ..exchange import JSON_HEADERS
+from ..integrations import (
+    AsyncAnswer,
+    Capture,
+    Captures,
+    Key,
+    Options,
+    Quotas,
+    Relay,
+    RequestRecord,
+    SharedRedis,
+    WebSocketSession,
+)
+from ..integrations._aiohttp import OwnSession
+from ..integrations._answer import started
 from ..integrations._asgi import answer, incoming_of, refuse
-from ..integrations._http import async_io, client_options
+from ..integrations._http import AsyncHttpClient, async_io
+from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
+from ..records import Reply
 from ..support.extras import needs
-from ._guard import identify, is_local_program
-from ._observer import Observer
+from ._config import Config
+from ._guard import Guard, Pass
+from ._observer import METRICS_TYPE, Observer
 
 with needs("gateway"):
-    import httpx2
-    from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
     from starlette.requests import Request
-    from starlette.responses import JSONResponse, Response
+    from starlette.responses import Response
     from starlette.types import Receive, Scope, Send
+    from starlette.websockets import WebSocket
+
+_SOCKET_HEADERS = ("connection", "upgrade", "sec-websocket-", "content-", "openai-beta")
 
 
 class Gateway:
     """Serves a relay's models in every protocol, with `/health` and `/metrics`. Run it, or mount it in another app.
 
-    Without `client_keys`, it serves only programs on this machine. It leaves a given `http` client open.
+    Without `client_keys`, it serves only programs on this machine. `quotas` counts what limited keys use, by default
+    in this process. It leaves a given `http` client open.
     """
 
     def __init__(
-        self, relay: Relay, *, client_keys: Collection[str] = (), http: httpx2.AsyncClient | None = None
+        self,
+        relay: Relay,
+        *,
+        client_keys: Collection[str | Key] = (),
+        quotas: Quotas | None = None,
+        captures: Captures | None = None,
+        http: AsyncHttpClient | None = None,
     ) -> None:
-        if isinstance(client_keys, str) or not all(key and key.isascii() and key == key.strip() for key in client_keys):
-            message = "client_keys: it must be a list of ASCII keys, none blank or padded."
-            raise BridgeError(message, code="bridge.gateway.invalid", path="client_keys")
-        self._relay, self._client_keys, self._owns_http = relay, tuple(client_keys), http is None
-        self._http = http or httpx2.AsyncClient(**client_options())
-        self._io = async_io(self._http)
-        self._observer = Observer()
+        self.relay, self._guard, self._captures = relay, Guard(client_keys), captures
+        self._quotas, self._observer = quotas or Quotas(), Observer()
+        self._own_http = OwnSession() if http is None else None
+        self._io = async_io(self._own_http or http)
+        self._redis: SharedRedis | None = None
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        """A gateway with all of a file's settings but the server's."""
+        gateway = cls(
+            config.relay, client_keys=config.client_keys, quotas=config.state.quotas, captures=config.captures
+        )
+        gateway._redis = config.state.redis
+        return gateway
+
+    def reconfigure(self, config: Config) -> None:
+        """Serve new requests under `config.reloaded()`. Those under way keep their settings."""
+        self.relay, self._captures = config.relay, config.captures
+        self._guard = Guard(config.client_keys, stays_locked=self._guard.is_locked)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve one ASGI connection."""
@@ -45,39 +85,105 @@ class Gateway:
             await self.aclose()
             await send({"type": "lifespan.shutdown.complete"})
         elif scope["type"] == "websocket":
-            await _no_websockets()(scope, receive, send)
+            await self._serve_websocket(scope, receive, send)
         else:
             await (await self._respond(Request(scope, receive)))(scope, receive, send)
 
     async def aclose(self) -> None:
         """Close the connections to upstreams. A mounted app hears of no shutdown, so its host calls this."""
-        if self._owns_http:
-            await self._http.aclose()
+        if self._own_http is not None:
+            await self._own_http.aclose()
+        if self._redis is not None:
+            await self._redis.aclose()
+
+    def _open(self, incoming: Incoming, peer: str | None) -> Reply | tuple[RelayedRequest, RequestError | None]:
+        """The gateway's own answer, or a call that must be closed and any reason to refuse it."""
+        if incoming.path == "/health":
+            return Reply(200, dict(JSON_HEADERS), b'{"status":"ok"}')
+        visitor = self._guard.judge(incoming, peer)
+        if incoming.path == "/metrics" and visitor.refusal is None:
+            return Reply(200, {"content-type": METRICS_TYPE}, self._observer.metrics())
+        refusal = visitor.refusal
+        if refusal is None and wants_websocket(incoming):
+            # On a 426, Codex turns to HTTP at once. On a 404, it first tries seven times.
+            refusal = RequestError("No WebSocket is served here: use HTTP.", code="use_http", status=426)
+        return self._call(incoming, visitor), refusal
+
+    def _call(self, incoming: Incoming, visitor: Pass) -> RelayedRequest:
+        key, captured = visitor.key, list[Capture]()
+        options: Options = {"owner": visitor.owner, "sole_owner": key is None or key.upstream_state}
+        if key is not None:
+            options |= {"user": key.name, "models": key.models}
+            if key.is_limited:
+                options["admit"] = lambda route: self._quotas.admit(key)
+        if self._captures is not None:
+            options["on_capture"] = captured.append
+        options["on_record"] = partial(self._ended, visitor, captured)
+        self._observer.began()
+        return RelayedRequest(self.relay, self._io, incoming, **options)
+
+    def _ended(self, visitor: Pass, captured: list[Capture], record: RequestRecord) -> Awaitable[None] | None:
+        self._observer.ended(record)
+        if captured or (visitor.key and visitor.key.tokens_per_day):
+            # A client must not be able to escape the count by leaving at this moment.
+            return asyncio.shield(self._settle(visitor, captured, record))
+        return None
+
+    async def _settle(self, visitor: Pass, captured: list[Capture], record: RequestRecord) -> None:
+        if visitor.key is not None:
+            await self._quotas.spend(visitor.key, record)
+        for capture in captured:
+            if self._captures is not None and self._captures.wants(capture):
+                keys = (each.api_key for route in self.relay.routes.values() for each in route)
+                secrets = {visitor.owner, *(key for key in keys if isinstance(key, str))}
+                await asyncio.to_thread(self._captures.save, capture, secrets)
+
+    def _session(
+        self, handshake: Incoming, peer: str | None, send: Callable[[str], Awaitable[object]]
+    ) -> WebSocketSession | None:
+        """None if the handshake is to be refused. Each message is judged again, so a revoked key cannot go on."""
+        headers = {name: value for name, value in handshake.headers.items() if not name.startswith(_SOCKET_HEADERS)}
+        incoming = Incoming("POST", handshake.path, handshake.query, headers | JSON_HEADERS)
+
+        def check() -> None:
+            if refusal := self._guard.judge(incoming, peer).refusal:
+                raise refusal
+
+        async def relay(body: bytes) -> AsyncAnswer:
+            visitor = self._guard.judge(incoming, peer)
+            call = self._call(incoming, visitor)
+            return AsyncAnswer(call, call.refuse(visitor.refusal) if visitor.refusal else await started(call, body))
+
+        is_served = incoming.is_relayed and incoming.client.with_history and incoming.target.operation == "generate"
+        if not is_served or self._guard.judge(incoming, peer).refusal:
+            return None
+        return WebSocketSession(relay, send, limits=self.relay.limits, check=check)
 
     async def _respond(self, request: Request) -> Response:
-        incoming, keys, observer = incoming_of(request), self._client_keys, self._observer
-        if incoming.path == "/health":
-            return JSONResponse({"status": "ok"})
-        if incoming.headers.get("upgrade", "").lower() == "websocket":
-            return _no_websockets()
-        owner = identify(incoming.keys, keys)
-        if owner is None:
-            refusal = RequestError("The client key is missing or wrong.", code="invalid_api_key", status=401)
-        elif not (keys or is_local_program(incoming.headers, request.client.host if request.client else None)):
-            message = "Without client keys, only programs on this machine that call it by a loopback name are served."
-            refusal = RequestError(message, code="forbidden", status=403)
-        elif incoming.path == "/metrics":
-            return Response(generate_latest(observer.registry), media_type=CONTENT_TYPE_LATEST)
-        else:
-            refusal = None
-        call = RelayedRequest(
-            self._relay, self._io, incoming, owner, sole_owner=len(keys) < 2, on_record=observer.ended
-        )
-        observer.began()
+        opened = self._open(incoming_of(request), request.client.host if request.client else None)
+        if isinstance(opened, Reply):
+            return Response(opened.body, opened.status, opened.headers)
+        call, refusal = opened
         return await (refuse(call, refusal) if refusal else answer(call, request))
 
+    async def _serve_websocket(self, scope: Scope, receive: Receive, send: Send) -> None:
+        socket = WebSocket(scope, receive, send)
+        headers = [*(each for each in scope["headers"] if each[0] != b"upgrade"), (b"upgrade", b"websocket")]
+        handshake = Request({**scope, "type": "http", "method": "GET", "headers": headers})
 
-def _no_websockets() -> Response:
-    """On a 426, Codex turns to HTTP at once; on a 404 it first tries seven times."""
-    error = {"message": "WebSockets are not served: use HTTP.", "type": "invalid_request_error", "code": "use_http"}
-    return JSONResponse({"error": error}, 426)
+        async def send_text(text: str) -> None:
+            await send({"type": "websocket.send", "text": text})
+
+        async def receive_message() -> str | bytes | None:
+            message = await socket.receive()
+            return message.get("bytes") if message.get("text") is None else message.get("text")
+
+        session = self._session(incoming_of(handshake), socket.client.host if socket.client else None, send_text)
+        if session is None:
+            return await socket.send_denial_response(await self._respond(handshake))
+        await socket.accept()
+        await session.run(receive_message)
+
+
+def wants_websocket(incoming: Incoming) -> bool:
+    return incoming.headers.get("upgrade", "").lower() == "websocket"

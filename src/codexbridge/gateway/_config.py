@@ -1,133 +1,160 @@
-"""The gateway's settings, as a TOML file holds them."""
+"""The gateway's settings, checked and made ready to run."""
 
 import os
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
-
-from msgspec import Meta, Struct
+from typing import Any, NamedTuple, get_type_hints
 
 from ..errors import BridgeError
-from ..integrations import Candidate, Relay, Timeouts
+from ..integrations import Captures, Cooldowns, Key, Quotas, Relay, SharedCooldowns, SharedRedis, searxng
 from ..limits import Limits
-from ..providers import Profile, get_profile
-from ..store import Conversations, Store, open_store
-from ..support.codec import Json
+from ..store import Conversations, RedisStore, Store, open_store
+from ..store._backends import sqlite_path
 from ..support.validation import checked
-from ._guard import is_loopback
+from ._file import File, KeyTable, Positive, Source, fault, read_source, refuse_unquoted_dots
+from ._guard import Guard, is_loopback
+from ._routes import build_routes, typed
 
 KEYS_VARIABLE = "CODEXBRIDGE_CLIENT_KEYS"
-_Positive = Annotated[int, Meta(gt=0)]
+_NEED_A_RESTART = ("host", "port", "workers", "store")
 
 
-class _Candidate(Struct, forbid_unknown_fields=True):
-    upstream: str
-    base_url: str | None = None
-    model: str | None = None
-    key_variable: str | None = None
-    name: str | None = None
-    context_window: _Positive | None = None
-    profile: Json = {}
+class State(NamedTuple):
+    """What outlives a reload."""
 
-
-class _File(Struct, forbid_unknown_fields=True):
-    models: Annotated[Json, Meta(min_length=1)]
-    host: str = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535)] = 4141
-    client_keys: list[str] = []
-    store: str = "memory"
-    store_days: Annotated[float, Meta(gt=0, le=36500)] = 30
-    cooldown: Annotated[float, Meta(ge=0)] = 30
-    shutdown_seconds: _Positive = 10
-    strict: bool = False
-    timeouts: Timeouts = Timeouts()
-    limits: Json = {}
+    store: Store
+    redis: SharedRedis | None
+    quotas: Quotas
+    cooldowns: Cooldowns
 
 
 @dataclass(frozen=True, repr=False)
 class Config:
-    """Checked settings: what `Gateway(relay, client_keys=...)` takes, and what a server of it needs."""
+    """Checked settings: what `Gateway.from_config` takes, and what a server of it needs."""
 
     relay: Relay
-    client_keys: list[str]
+    client_keys: list[str | Key]
     host: str
     port: int
-    shutdown_seconds: int
+    shutdown_seconds: float
+    captures: Captures | None
+    state: State
+    file: File
+    source: Source
+
+    def reloaded(self, source: Source | None = None) -> "Config":
+        """The file as it is now, with the same stored turns, counts and cool-downs. This blocks."""
+        return build_config(source or read_source(self.source.path, self.source.overrides), self, asks_servers=True)
 
 
 def load_config(path: str | os.PathLike[str] | None = None, **overrides: Any) -> Config:
     """Read a TOML file, and put `overrides` in place of its top-level keys. A `BridgeError` names any key at fault."""
+    return build_config(read_source(path, overrides))
+
+
+def build_config(
+    source: Source, before: Config | None = None, *, asks_servers: bool = False, only_checks: bool = False
+) -> Config:
     try:
-        table = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        return _build(checked(table | overrides, _File))
+        given = checked(source.table, File)
+        keys = _keys(given, source.folder)
+        if before is not None:
+            for name in _NEED_A_RESTART:
+                if getattr(given, name) != getattr(before.file, name):
+                    raise fault(name, "a change to it needs a restart.")
+        elif not (is_loopback(given.host) or any(isinstance(key, str) or not key.metrics for key in keys)):
+            raise fault("host", f"an address other than loopback needs client keys: add [keys] or set {KEYS_VARIABLE}.")
+        limits = Limits(**typed(given.limits, dict.fromkeys(get_type_hints(Limits), Positive), "limits"))
+        routes = build_routes(given.models, source.folder, asks_servers=asks_servers)
+        state = before.state if before else _state(given.store, only_checks)
+        relay = Relay(
+            routes,
+            timeouts=given.timeouts,
+            cooldown=given.cooldown,
+            cooldowns=state.cooldowns,
+            conversations=Conversations(state.store, ttl=given.store_days * 86400, limits=limits),
+            search=_search(given.search),
+            strict=given.strict,
+            limits=limits,
+        )
+        _check_keys(keys, given, relay, state)
+        if given.workers > 1 and given.store.strip().lower() == "memory":
+            raise fault("workers", "each would keep its own turns in memory: use a sqlite:FILE or redis:// store.")
+        captures = _captures(given)
     except (ValueError, BridgeError) as error:
-        message = f"{path}: {error}" if path else str(error)
+        message = f"{source.path}: {error}" if source.path else str(error)
         raise BridgeError(message, code="bridge.gateway.invalid", path=getattr(error, "path", None)) from None
+    return Config(relay, keys, given.host, given.port, given.shutdown_seconds, captures, state, given, source)
 
 
-def _build(given: _File) -> Config:
-    keys = given.client_keys + re.findall(r"[^\s,]+", os.environ.get(KEYS_VARIABLE, ""))
-    if not (keys or is_loopback(given.host)):
-        raise _fault("host", f"an address other than loopback needs client keys: set {KEYS_VARIABLE}.")
-    limits = Limits(**_typed(given.limits, dict.fromkeys(get_type_hints(Limits), _Positive), "limits"))
-    routes = {model: _candidates(tables, f"models.{model}") for model, tables in given.models.items()}
-    relay = Relay(
-        routes,
-        timeouts=given.timeouts,
-        cooldown=given.cooldown,
-        conversations=Conversations(_store(given.store), ttl=given.store_days * 86400, limits=limits),
-        strict=given.strict,
-        limits=limits,
-    )
-    return Config(relay, keys, given.host, given.port, given.shutdown_seconds)
+def _keys(given: File, folder: Path) -> list[str | Key]:
+    refuse_unquoted_dots("keys", given.keys, KeyTable)
+    keys: list[str | Key] = [*given.client_keys, *re.findall(r"[^\s,]+", os.environ.get(KEYS_VARIABLE, ""))]
+    for name, table in given.keys.items():
+        entry = checked(table, KeyTable, path := f"keys.{name}")
+        if (secret := entry.read_key(path, folder)) is None:
+            raise fault(path, "it needs a key_variable, a key_file or a key.")
+        limits = entry.requests_per_minute, entry.tokens_per_day
+        try:
+            keys.append(Key(name, secret, entry.models, *limits, entry.upstream_state, entry.metrics))
+        except BridgeError as error:
+            raise fault(path, error.message) from None
+    return keys
 
 
-def _store(address: str) -> Store:
+def _check_keys(keys: list[str | Key], given: File, relay: Relay, state: State) -> None:
+    for key in Guard(keys).keys:  # which refuses a key that is given twice
+        for model in key.models or ():
+            if "*" not in model and not _serves(relay, model):
+                raise fault(f"keys.{key.name}.models", f"{model!r} is not among the models {', '.join(given.models)}.")
+        if key.is_limited and given.workers > 1 and state.redis is None:
+            raise fault(f"keys.{key.name}", "each worker would count its limits apart: use a redis:// store.")
+
+
+def _serves(relay: Relay, model: str) -> bool:
+    return any(re.fullmatch(re.escape(name).replace(r"\*", ".*"), model, re.IGNORECASE) for name in relay.routes)
+
+
+def _state(address: str, only_checks: bool) -> State:
     try:
+        # A check, perhaps run by another user, must not leave a file behind.
+        if only_checks and (file := sqlite_path(address)) and not file.exists():
+            _check_writable(file.parent, may_create=False)
+            address = "memory"
         store = open_store(address)
     except (BridgeError, OSError) as error:
-        raise _fault("store", str(error)) from None
+        raise fault("store", str(error)) from None
     try:
         store.get(["probe"], 1)  # or a wrong address would show only once a reply had been paid for
     except Exception as error:
         store.close()
-        raise _fault("store", f"it cannot be read: {type(error).__name__}: {error}") from None
-    return store
+        raise fault("store", f"it cannot be read: {type(error).__name__}: {error}") from None
+    redis = SharedRedis(store.url) if isinstance(store, RedisStore) else None
+    return State(store, redis, Quotas(redis), SharedCooldowns(redis) if redis else Cooldowns())
 
 
-def _candidates(tables: object, path: str) -> list[Candidate]:
-    if isinstance(tables, list):
-        return [_candidate(table, f"{path}[{at}]") for at, table in enumerate(tables)]
-    return [_candidate(tables, path)]
-
-
-def _candidate(table: object, path: str) -> Candidate:
-    given = checked(table, _Candidate, path)
-    changes = _typed(given.profile, get_type_hints(Profile), f"{path}.profile")
-    if given.key_variable and not os.environ.get(given.key_variable, "").strip():
-        raise _fault(f"{path}.key_variable", "no environment variable of that name holds a key.")
+def _search(url: str | None) -> Any:
     try:
-        profile = get_profile(given.upstream).derive(**changes)
-        key = os.environ[given.key_variable] if given.key_variable else None
-        return Candidate(
-            profile,
-            base_url=given.base_url,
-            model=given.model,
-            api_key=key,
-            name=given.name,
-            context_window=given.context_window,
-        )
+        return None if url is None else searxng(url)
     except BridgeError as error:
-        raise _fault(f"{path}.{error.path or 'upstream'}", error.message) from None
+        raise fault("search", error.message) from None
 
 
-def _typed(table: Json, types: dict[str, Any], path: str) -> Json:
-    if unknown := sorted(table.keys() - (types.keys() - {"reader", "rewrite"})):
-        raise _fault(f"{path}.{unknown[0]}", "there is no such key.")
-    return {name: checked(value, types[name], f"{path}.{name}") for name, value in table.items()}
+def _captures(given: File) -> Captures | None:
+    if given.capture is None:
+        if given.capture_all:
+            raise fault("capture_all", "it needs a folder to capture into.")
+        return None
+    try:
+        _check_writable(Path(given.capture).expanduser(), may_create=True)
+    except OSError as error:
+        raise fault("capture", str(error)) from None
+    return Captures(given.capture, everything=given.capture_all, max_bytes=given.capture_megabytes << 20)
 
 
-def _fault(path: str, message: str) -> BridgeError:
-    return BridgeError(f"{path}: {message}", code="bridge.gateway.invalid", path=path)
+def _check_writable(folder: Path, *, may_create: bool) -> None:
+    while may_create and not folder.exists():
+        folder = folder.absolute().parent
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise OSError(f"{folder} is not a folder that this user can write to.")

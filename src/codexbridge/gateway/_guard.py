@@ -1,10 +1,18 @@
 """Who may spend the upstream's key."""
 
 from collections.abc import Collection, Mapping
-from hmac import compare_digest
+from functools import lru_cache
+from hashlib import sha256
 from ipaddress import ip_address
+from typing import NamedTuple
+
+from ..errors import BridgeError, RequestError
+from ..integrations import Key
+from ..integrations._incoming import Incoming
+from ._file import fault
 
 
+@lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
         address = ip_address(host.strip("[]"))
@@ -13,15 +21,63 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def identify(shown: list[str], client_keys: Collection[str]) -> str | None:
-    """The key that the client goes by, or None if it has none of `client_keys`."""
-    if not client_keys:
-        return shown[0] if shown else ""
-    return next((key for key in client_keys for each in shown if compare_digest(each.encode(), key.encode())), None)
+class Pass(NamedTuple):
+    """Who is asking. `owner` is the key that they showed, under which their turns are stored."""
+
+    key: Key | None
+    owner: str
+    refusal: RequestError | None = None
 
 
-def is_local_program(headers: Mapping[str, str], peer: str | None) -> bool:
+class Guard:
+    """Keys that have no name are `key-1`, `key-2` and so on. One that is alone has the upstream's account to itself.
+
+    `stays_locked` keeps a gateway whose last key was revoked from serving local programs with none.
+    """
+
+    def __init__(self, client_keys: Collection[str | Key], *, stays_locked: bool = False) -> None:
+        try:
+            if isinstance(client_keys, str):
+                raise BridgeError("it must be a list of keys.", code="bridge.gateway.invalid")
+            named = [key for key in client_keys if isinstance(key, Key)]
+            bare = dict.fromkeys(key for key in client_keys if not isinstance(key, Key))
+            is_alone = len(bare) == 1 and all(key.metrics for key in named)
+            self.keys = [Key(f"key-{at}", key, upstream_state=is_alone) for at, key in enumerate(bare, 1)] + named
+        except BridgeError as error:
+            raise fault("client_keys", error.message) from None
+        self._by_digest: dict[bytes, Key] = {}
+        for key in self.keys:
+            if (first := self._by_digest.setdefault(_digest(key.secret), key)) is not key:
+                raise fault(f"keys.{key.name}", f"its key is also that of {first.name}.")
+        self.is_locked = stays_locked or not all(key.metrics for key in self.keys)
+        self._has_metrics_key = any(key.metrics for key in self.keys)
+
+    def judge(self, incoming: Incoming, peer: str | None) -> Pass:
+        shown, wants_metrics = incoming.keys, incoming.path == "/metrics"
+        # Looking up a digest takes a time that tells nothing about any key.
+        key = next(filter(None, map(self._by_digest.get, map(_digest, shown))), None) if self.keys else None
+        if key is not None:
+            if key.metrics != wants_metrics and self._has_metrics_key:
+                message = "A metrics key reads /metrics and nothing else, and no other key reads that."
+                return Pass(key, key.secret, RequestError(message, code="forbidden", status=403))
+            return Pass(key, key.secret)
+        if self.is_locked or (wants_metrics and self._has_metrics_key):
+            refusal = RequestError("The client key is missing or wrong.", code="invalid_api_key", status=401)
+            return Pass(None, "", refusal)
+        if not _is_local_program(incoming.headers, peer):
+            message = "Without client keys, only programs on this machine that call it by a loopback name are served."
+            return Pass(None, "", RequestError(message, code="forbidden", status=403))
+        return Pass(None, shown[0] if shown else "")
+
+
+def _digest(secret: str) -> bytes:
+    return sha256(secret.encode(errors="replace")).digest()
+
+
+def _is_local_program(headers: Mapping[str, str], peer: str | None) -> bool:
     """A web page can reach loopback too, but its browser adds `Origin`, or under DNS rebinding the page's `Host`."""
     host = headers.get("host", "")
     name = host if host.endswith("]") else host.rpartition(":")[0] or host
-    return "origin" not in headers and is_loopback(name) and (not peer or is_loopback(peer))
+    forwarded_for = headers.get("x-forwarded-for", "").split(",")  # a proxy on this machine names its own client
+    peers = filter(None, [peer, *map(str.strip, forwarded_for)])
+    return "origin" not in headers and is_loopback(name) and all(map(is_loopback, peers))

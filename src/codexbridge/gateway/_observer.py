@@ -1,17 +1,21 @@
 """The request log and the metrics."""
 
-import json
 import logging
+import os
+from functools import cache
 
-from msgspec import to_builtins
-
+from ..framing.base import escape_separators
 from ..integrations import RequestRecord
+from ..support.codec import dumps
 from ..support.extras import needs
 
 with needs("gateway"):
-    from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+    from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+    from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 log = logging.getLogger("codexbridge.requests")
+METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # where it is set, the library keeps its counts in shared files
+METRICS_TYPE = CONTENT_TYPE_LATEST
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
 
@@ -19,34 +23,53 @@ class Observer:
     """No label takes its value from a request, so that a client cannot make the series grow."""
 
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        self._active = Gauge("codexbridge_active_requests", "Requests being served.", registry=registry)
+        self._registry = registry = CollectorRegistry()
+        self._active = Gauge(
+            "codexbridge_active_requests", "Requests being served.", registry=registry, multiprocess_mode="livesum"
+        )
         self._requests, self._tokens, self._failovers = (
-            Counter(f"codexbridge_{name}", about, labels, registry=registry)
+            cache(Counter(f"codexbridge_{name}", about, labels.split(), registry=registry).labels)
             for name, about, labels in (
-                ("requests", "Requests that have ended.", ("direction", "candidate", "status")),
-                ("tokens", "Tokens, as upstreams reported them.", ("candidate", "kind")),
-                ("failovers", "Times that a candidate was given up for the next.", ("candidate",)),
+                ("requests", "Requests that have ended.", "user model direction candidate status"),
+                ("tokens", "Tokens, as upstreams reported them.", "user model candidate kind"),
+                ("failovers", "Times that a candidate was given up for the next.", "candidate"),
             )
         )
         self._first_output, self._duration = (
-            Histogram(f"codexbridge_{name}_seconds", about, ["candidate"], buckets=_SECONDS, registry=registry)
-            for name, about in (("first_output", "Time to the first output."), ("duration", "Time to the end."))
+            cache(Histogram(name, about, ["model", "candidate"], buckets=_SECONDS, registry=registry).labels)
+            for name, about in (
+                ("codexbridge_first_output_seconds", "Time to the first output."),
+                ("codexbridge_duration_seconds", "Time to the end."),
+            )
         )
+        if os.environ.get(METRICS_FOLDER_VARIABLE):
+            self._registry = CollectorRegistry()
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+
+    def metrics(self) -> bytes:
+        return generate_latest(self._registry)
 
     def began(self) -> None:
         self._active.inc()
 
     def ended(self, record: RequestRecord) -> None:
+        user, model, candidate = record.user, record.route, record.candidate
         self._active.dec()
-        self._requests.labels(record.direction, record.candidate, record.status).inc()
-        self._duration.labels(record.candidate).observe(record.duration_seconds)
-        if record.first_output_seconds is not None:
-            self._first_output.labels(record.candidate).observe(record.first_output_seconds)
-        if record.usage is not None:
-            for kind in ("input", "output", "cached", "reasoning"):
-                self._tokens.labels(record.candidate, kind).inc(max(0, getattr(record.usage, f"{kind}_tokens")))
-        for failover in record.failovers:
-            self._failovers.labels(failover.rpartition(":")[0]).inc()
         if log.isEnabledFor(logging.INFO):
-            log.info(json.dumps(to_builtins(record), separators=(",", ":")))  # ASCII, so no name can break the line
+            # Making the record here spares the logger its search for our place in the source.
+            line = escape_separators(dumps(record)).decode()
+            log.handle(log.makeRecord(log.name, logging.INFO, __file__, 0, line, (), None))
+        self._requests(user, model, record.direction, candidate, record.status).inc()
+        self._duration(model, candidate).observe(record.duration_seconds)
+        if record.first_output_seconds is not None:
+            self._first_output(model, candidate).observe(record.first_output_seconds)
+        for kind in ("input", "output", "cached", "reasoning") if record.usage else ():
+            if 0 < (tokens := getattr(record.usage, f"{kind}_tokens")) < 2**53:
+                self._tokens(user, model, candidate, kind).inc(tokens)
+        for failover in record.failovers:
+            self._failovers(failover.rpartition(":")[0]).inc()
+
+
+def forget_process(pid: int | None) -> None:
+    """The requests of a worker that has died are no longer active."""
+    mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from math import ceil
+from pathlib import Path
 from threading import Lock
 from typing import Protocol
 
@@ -207,7 +208,7 @@ class RedisStore(Store):
             )
         except ValueError:  # its message can quote a piece of the password
             raise BridgeError("The Redis URL is malformed.", code="bridge.store.invalid") from None
-        self._prefix, self._outage = prefix, Outage()
+        self.url, self._prefix, self._outage = url, prefix, Outage()
 
     def get(self, keys: Sequence[str], ttl: float) -> list[bytes | None]:
         pipeline = self._redis.pipeline(transaction=False)
@@ -235,12 +236,17 @@ class RedisStore(Store):
 def open_store(address: str) -> Store:
     """The store at `memory`, `sqlite:PATH`, `redis://HOST:PORT/DB` or `rediss://HOST:PORT/DB`."""
     scheme, _, rest = address.strip().partition(":")
-    match scheme.lower():
-        case "memory" if not rest:
-            return MemoryStore()
-        case "sqlite" if path := rest.removeprefix("///"):  # SQLAlchemy's spelling
-            return SQLiteStore(path)
-        case "redis" | "rediss":
-            return RedisStore(f"{scheme.lower()}:{rest}")
+    if scheme.lower() == "memory" and not rest:
+        return MemoryStore()
+    if path := sqlite_path(address):
+        return SQLiteStore(path)
+    if scheme.lower() in ("redis", "rediss"):
+        return RedisStore(f"{scheme.lower()}:{rest}")
     # The address is not repeated, as it may hold a password.
     raise BridgeError("A store is memory, sqlite:PATH, redis://… or rediss://….", code="bridge.store.invalid")
+
+
+def sqlite_path(address: str) -> Path | None:
+    scheme, _, rest = address.strip().partition(":")
+    path = rest.removeprefix("///")  # SQLAlchemy's spelling
+    return Path(path).expanduser() if scheme.lower() == "sqlite" and path else None

@@ -128,7 +128,7 @@ class Conversations:
             foreign -= {name for name, turn in zip(ids, found, strict=True) if turn}
         replace_ids(body, foreign, owner)
 
-    def save(self, turn: PendingTurn, response: RequestBody) -> None:
+    def save(self, turn: PendingTurn, response: bytes | str | Mapping[str, Any]) -> None:
         """Keep a turn, given its `stream.body()` or `reply.body`. Errors and failed turns are not kept.
 
         If the store fails, this raises an `UpstreamError` to hand to `stream.close` or `exchange.fail`.
@@ -141,7 +141,7 @@ class Conversations:
                 self.store.put(_entries(turn, objects_in(rest.pop("output", None)), rest), self._ttl)
         except Exception as fault:
             message = f"The response could not be saved: {_cause(fault)}."
-            raise UpstreamError(message, code="store_failed", status=503) from fault
+            raise UpstreamError(message, code="store_failed", status=503, fault="host") from fault
 
     def get(self, response_id: str, owner: str = "") -> Json:
         """The answer to `GET /v1/responses/{id}`, or a `RequestError`."""
@@ -191,6 +191,11 @@ class Conversations:
         if size > self._limits.request_bytes:
             message = f"The stored history is over the limit of {self._limits.request_bytes} bytes."
             raise RequestError(message, code="request_too_large", status=413)
+
+
+def continued(body: Json, stored_id: str | None, items: list[Json]) -> Json:
+    """The request with `items` before its own input, going on from a stored response if there is one."""
+    return with_history(body, items) | ({"previous_response_id": stored_id} if stored_id else {})
 
 
 def _entries(turn: PendingTurn, output: list[Json], response: Json) -> dict[str, bytes]:

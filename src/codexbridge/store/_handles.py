@@ -4,6 +4,7 @@ The upstream sees one key for all of our users, so it would hand anyone's file, 
 These functions read the body that goes up, because a client can put any id inside one of our envelopes.
 """
 
+import re
 from hashlib import sha256
 from typing import Any
 
@@ -11,27 +12,29 @@ from ..errors import RequestError
 from ..protocols.fields import objects_in
 from ..support.codec import Json
 
-_FILE: Json = {"file_id": True, "file": {"file_id": True}}
-_BLOCK: Json = _FILE | {"source": {"file_id": True, "content": {"source": _FILE}}}
-_BLOCK["content"] = _BLOCK
-_CONTAINER: Json = {"file_ids": True, "container_id": True, "skills": {"skill_id": True}}
-# Where handles are, in every protocol. A list is searched item by item. A container may also be given as its id.
+# Where handles are, in every protocol: a table leads further in, and a pattern matches the value that is a handle.
+# Names have neither capitals nor underscores, since some servers read every spelling of a name alike.
+_ANY, _IN_A_CLOUD = re.compile(""), re.compile(r"gs:|files/|https://[^/]*\.googleapis\.com/.*\bfiles/", re.IGNORECASE)
+_FILE: Json = {"fileid": _ANY, "file": {"fileid": _ANY}}
+_SOURCE: Json = {"fileid": _ANY, "s3location": _ANY, "content": {"source": _FILE}}
+_BLOCK: Json = _FILE | {"source": _SOURCE}
+_BLOCK |= dict.fromkeys(("content", "toolresult", "image", "document", "video"), _BLOCK)
+_CONTAINER: Json = {"fileids": _ANY, "containerid": _ANY, "skills": {"skillid": _ANY}}
 _HANDLES: Json = {
-    "conversation": True,
-    "prompt": {"id": True},
-    "container": True,
-    "cachedContent": True,
-    "cached_content": True,
+    "conversation": _ANY,
+    "prompt": {"id": _ANY},
+    "container": {"id": _ANY},
+    "cachedcontent": _ANY,
     "tools": {
         "container": _CONTAINER,
         "environment": _CONTAINER,
-        "input_image_mask": _FILE,
-        "vector_store_ids": True,
-        "fileSearch": True,
-        "file_search": True,
+        "inputimagemask": _FILE,
+        "vectorstoreids": _ANY,
+        "filesearch": _ANY,
     },
-    "input": {"content": _FILE, "output": _FILE, "container_id": True, "environment": _CONTAINER},
-    "messages": {"content": _BLOCK, "audio": {"id": True}},
+    "input": {"content": _FILE, "output": _FILE, "containerid": _ANY},
+    "messages": {"content": _BLOCK, "audio": {"id": _ANY}},
+    "contents": {"parts": {"filedata": {"fileuri": _IN_A_CLOUD}}},
 }
 # Items that the client writes out in full, so that the upstream has nothing to look up.
 _WHOLE = {"message": "content", "function_call": "arguments", "custom_tool_call": "input"}
@@ -68,10 +71,13 @@ def _find(value: Any, places: Json) -> str | None:
     """The path of the first handle in `value`."""
     if type(value) is list:
         return next((f"[{at}]{path}" for at, each in enumerate(value) if (path := _find(each, places))), None)
-    for name in value.keys() & places.keys() if type(value) is dict else ():
-        inner, below = value[name], places[name]
-        if inner and (below is True or (below is _CONTAINER and type(inner) is str)):
+    for name, inner in value.items() if type(value) is dict else ():
+        below = places.get(folded := name.casefold().replace("_", "")) if inner else None
+        if type(below) is dict:
+            if folded == "container" and type(inner) is str:  # given by its id
+                return f".{name}"
+            if path := _find(inner, below):
+                return f".{name}{path}"
+        elif below and below.match(str(inner)):
             return f".{name}"
-        if inner and (path := _find(inner, below)):
-            return f".{name}{path}"
     return None

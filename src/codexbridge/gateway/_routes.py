@@ -1,0 +1,74 @@
+"""From the file's `models` to the relay's routes."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from ..errors import BridgeError
+from ..integrations import Candidate
+from ..integrations._discovery import discover
+from ..integrations._profile_file import names_a_file, read_upstream
+from ..providers import Profile
+from ..support.codec import Json
+from ..support.validation import checked
+from ._file import CandidateTable, fault, refuse_unquoted_dots
+
+_PROFILE_KEYS = ("base_url", "region", "project", "resource")
+
+
+def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str, list[Candidate]]:
+    """Where `*` passes names through to a server that lists its models, each of those gets a route of its own."""
+    refuse_unquoted_dots("models", models, CandidateTable)
+    routes: dict[str, list[Candidate]] = {}
+    listed: list[str] = []
+    for name, tables in models.items():
+        routes[name] = []
+        for at, table in enumerate(tables if isinstance(tables, list) else [tables]):
+            path = f"models.{name}[{at}]" if isinstance(tables, list) else f"models.{name}"
+            candidate, changes = build_candidate(table, path, folder)
+            if asks_servers:
+                wanted = candidate.model or (None if "*" in name else name)
+                key = candidate.api_key if isinstance(candidate.api_key, str) else None
+                keep = [*changes, *(["context_window"] if candidate.context_window else [])]
+                candidate.profile, found = discover(candidate.profile, model=wanted, api_key=key, keep=keep)
+                listed += found if name == "*" and not wanted else []
+            routes[name].append(candidate)
+    # Beside another pattern, a new route could take a name away from it.
+    for name in listed if [each for each in routes if "*" in each] == ["*"] else []:
+        if name.lower() not in map(str.lower, routes):
+            routes[name] = routes["*"]
+    return routes
+
+
+def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, Json]:
+    """The candidate, and all that the user changed in its built-in profile."""
+    given = checked(table, CandidateTable, path)
+    own = typed(given.profile, _profile_types(), f"{path}.profile")
+    own |= {name: getattr(given, name) for name in _PROFILE_KEYS if getattr(given, name)}
+    key = given.read_key(path, folder)
+    try:
+        is_file = names_a_file(given.upstream)
+        base, changes = read_upstream(str(folder / Path(given.upstream).expanduser()) if is_file else given.upstream)
+        candidate = Candidate(
+            base.derive(**changes | own),
+            model=given.model,
+            api_key=key,
+            name=given.name,
+            context_window=given.context_window,
+            weight=given.weight,
+        )
+    except BridgeError as error:
+        name = f"profile.{error.path}" if error.path in given.profile else error.path or "upstream"
+        raise fault(f"{path}.{name}", error.message.removeprefix(f"{error.path}: ")) from None
+    return candidate, changes | own
+
+
+def typed(table: Json, types: dict[str, Any], path: str) -> Json:
+    if unknown := sorted(table.keys() - types.keys()):
+        raise fault(f"{path}.{unknown[0]}", "there is no such key.")
+    return {name: checked(value, types[name], f"{path}.{name}") for name, value in table.items()}
+
+
+@cache
+def _profile_types() -> dict[str, Any]:
+    return {name: kind for name, kind in get_type_hints(Profile).items() if name not in ("reader", "rewrite")}

@@ -1,0 +1,90 @@
+"""One process of a running gateway."""
+
+import asyncio
+import logging
+import socket
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+from ..errors import BridgeError
+from ..support.extras import needs
+from ._app import Gateway
+from ._config import Config
+from ._file import Source
+from ._http import HttpServer
+
+log = logging.getLogger("codexbridge")
+_MOST_FILES = 1 << 16
+
+
+class Service:
+    """One process's gateway, with its own event loop. `stop` and `reload` may be called from any thread."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._server = HttpServer(Gateway.from_config(config), config.file.idle_seconds)
+        self._stopping, self._impatient = asyncio.Event(), asyncio.Event()
+        self._reloading = ThreadPoolExecutor(1)  # so that reloads apply in order
+        self._loop = _new_loop()
+
+    def run(self, listener: socket.socket) -> None:
+        with closing(self._config.state.store), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(listener))
+
+    def stop(self) -> None:
+        """Let open requests finish. A second call ends them."""
+        self._call(lambda: (self._impatient if self._stopping.is_set() else self._stopping).set())
+
+    def reload(self, source: Source | None = None) -> None:
+        self._call(lambda: self._reloading.submit(self._reload, source))
+
+    def _call(self, function: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(function)
+
+    def _reload(self, source: Source | None) -> None:
+        if config := reloaded(self._config, source):
+            self._call(lambda: self._apply(config))
+
+    def _apply(self, config: Config) -> None:
+        self._config, self._server.idle_seconds = config, config.file.idle_seconds
+        self._server.gateway.reconfigure(config)
+        log.info("The settings were reloaded.")
+
+    async def _serve(self, listener: socket.socket) -> None:
+        await self._server.start(listener)
+        await self._stopping.wait()
+        self._loop.call_later(self._config.shutdown_seconds, self._impatient.set)
+        await self._server.stop(self._impatient)
+        await self._server.gateway.aclose()
+
+
+def reloaded(config: Config, source: Source | None = None) -> Config | None:
+    try:
+        return config.reloaded(source)
+    except (BridgeError, OSError, ModuleNotFoundError) as error:
+        log.error("The settings were not reloaded, and the old ones stay: %s", error)
+        return None
+
+
+def prepare_process() -> None:
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    if sys.platform != "win32":
+        import resource
+
+        # A stream takes two sockets, and the usual soft limit is 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else hard
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32" or sys.implementation.name != "cpython":
+        return asyncio.new_event_loop()
+    with needs("gateway"):
+        import uvloop
+    return uvloop.new_event_loop()

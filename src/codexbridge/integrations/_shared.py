@@ -1,0 +1,86 @@
+"""What replicas share through Redis beside stored turns: counts and cool-downs. No request fails for want of them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from math import ceil
+from typing import TypeVar, cast
+
+from ..store._backends import Outage
+from ..support.extras import needs
+from ._cooldowns import Cooldowns
+
+T = TypeVar("T")
+log = logging.getLogger("codexbridge")
+_PATIENCE_SECONDS = 1
+
+
+class SharedRedis:
+    """Connections to Redis, for one event loop. It needs the `gateway` and `redis` extras."""
+
+    def __init__(self, url: str, *, prefix: str = "codexbridge:") -> None:
+        with needs("redis"):
+            from redis.asyncio import BlockingConnectionPool, ConnectionError, Redis
+            from redis.asyncio.retry import Retry
+            from redis.backoff import NoBackoff
+        with needs("gateway"):
+            from limits.aio.storage import RedisStorage
+        pool = BlockingConnectionPool.from_url(url, retry=Retry(NoBackoff(), 1, (ConnectionError,)))
+        self.client, self.prefix = Redis.from_pool(pool), prefix
+        self.counts = RedisStorage(
+            "async+redis://",
+            implementation="redispy",
+            key_prefix=f"{prefix}count",
+            connection_pool=pool,  # type: ignore[arg-type]
+        )
+        self._outage, self._is_down = Outage(), False
+
+    async def call(self, work: Callable[[], Awaitable[T]], *, otherwise: Callable[[], Awaitable[T]]) -> T:
+        """The result of `work`, or of `otherwise` if Redis fails or is slow."""
+        try:
+            with self._outage.guard():
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    result = await work()
+        except Exception as fault:
+            if not self._is_down:
+                log.warning(
+                    "Redis failed (%s): this process keeps its own limits and cool-downs.", type(fault).__name__
+                )
+            self._is_down = True
+            return await otherwise()
+        if self._is_down:
+            log.warning("Redis answers again.")
+        self._is_down = False
+        return result
+
+    async def aclose(self) -> None:
+        await self.client.aclose()
+
+
+class SharedCooldowns(Cooldowns):
+    """A candidate that has failed for one replica rests for all."""
+
+    def __init__(self, redis: SharedRedis) -> None:
+        self._redis, self._own = redis, Cooldowns()
+
+    async def rest(self, key: str, seconds: float) -> None:
+        self._own.rest(key, seconds)
+        if seconds > 0:
+            await self._redis.call(
+                lambda: self._redis.client.set(self._name(key), "", px=ceil(seconds * 1000)), otherwise=_nothing
+            )
+
+    async def remaining(self, keys: Sequence[str]) -> list[float]:
+        pipeline = self._redis.client.pipeline(transaction=False)
+        for key in keys:
+            pipeline.pttl(self._name(key))
+        own = cast(list[float], self._own.remaining(keys))
+        shared = await self._redis.call(pipeline.execute, otherwise=_nothing) or [0] * len(keys)
+        return [max(seconds, milliseconds / 1000) for seconds, milliseconds in zip(own, shared, strict=True)]
+
+    def _name(self, key: str) -> str:
+        return f"{self._redis.prefix}resting:{key}"
+
+
+async def _nothing() -> None:
+    return None

@@ -1,0 +1,241 @@
+"""The Responses API over a WebSocket: each message becomes one relayed request, and each of its events a message."""
+
+import asyncio
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import time
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct, json
+
+from ..errors import RequestError
+from ..framing.sse import SSEDecoder
+from ..limits import DEFAULT_LIMITS, Limits
+from ..protocols.fields import objects_in
+from ..protocols.openai import error_body
+from ..request.body import read_body
+from ..request.envelope import ID_MARK, new_id
+from ..store._conversations import continued
+from ..support.codec import Json, dumps, dumps_text, loads_object
+from ._answer import AsyncAnswer
+
+_LANE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,256}")
+_MOST_LANES, _MOST_RUNNING, _MOST_UNFINISHED = 32, 16, 64
+_IDLE_SECONDS = 3600
+_ENDINGS = ("response.completed", "response.incomplete")
+
+Relaying: TypeAlias = Callable[[bytes], Awaitable[AsyncAnswer]]
+
+
+class _Event(Struct):
+    type: str = ""
+    sequence_number: int = 0
+
+
+_skim = json.Decoder(_Event).decode
+
+
+class _Kept(NamedTuple):
+    """A response that no store holds: all of its items, after those of the stored response `base`."""
+
+    id: str
+    base: str | None
+    items: list[Json]
+    size: int
+
+
+@dataclass
+class _Lane:
+    name: str | None
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    kept: _Kept | None = None
+    response: Json = field(default_factory=dict)  # the one that is running, as far as it has come
+    sequence_number: int = -1
+    interruption: asyncio.Timeout | None = None
+
+
+class WebSocketSession:
+    """One connection, on any server. `relay` answers a body as a POST to `/v1/responses`. `send` sends a text frame.
+
+    `check` may raise a `RequestError` to refuse a warm-up, which is never relayed.
+    """
+
+    def __init__(
+        self,
+        relay: Relaying,
+        send: Callable[[str], Awaitable[object]],
+        *,
+        limits: Limits = DEFAULT_LIMITS,
+        check: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._relay, self._send, self._limits, self._check = relay, send, limits, check
+        self._lanes: dict[str | None, _Lane] = {}
+        self._running = asyncio.Semaphore(_MOST_RUNNING)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self, receive: Callable[[], Awaitable[str | bytes | None]]) -> None:
+        """Serve until `receive` gives None, or the connection has been idle for an hour. Then close the socket."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                while (message := await self._next(receive)) is not None:
+                    await self._take(message, group)
+                for task in self._tasks:
+                    task.cancel()
+        except* OSError:  # the client has left
+            pass
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no response is under way."""
+        return not self._tasks
+
+    async def _next(self, receive: Callable[[], Awaitable[str | bytes | None]]) -> str | bytes | None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_SECONDS):
+                    return await receive()
+            if not self._tasks:
+                return None
+
+    async def _take(self, message: str | bytes, group: asyncio.TaskGroup) -> None:
+        lane = _Lane(None)
+        try:
+            _, body = read_body(message, self._limits)
+            lane = self._lane(body.pop("stream_id", None))
+            if (kind := body.pop("type", None)) == "response.interrupt":
+                return await self._interrupt(body.get("response_id"), lane)
+            if kind != "response.create":
+                raise RequestError("it must be response.create or response.interrupt.", path="type")
+            if len(self._tasks) >= _MOST_UNFINISHED:
+                too_many = f"This connection already has {_MOST_UNFINISHED} unfinished responses."
+                raise RequestError(too_many, code="rate_limit_exceeded", status=429)
+        except RequestError as error:
+            return await self._emit_error(lane, error.status, error_body(error), {})
+        task = group.create_task(self._create(body, lane))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _lane(self, name: Any) -> _Lane:
+        if name is not None and not (isinstance(name, str) and _LANE_NAME.fullmatch(name)):
+            message = "it must be 1 to 256 letters, digits, `_`, `-` or `.`."
+            raise RequestError(message, code="invalid_stream_id", path="stream_id")
+        if name not in self._lanes:
+            if name is not None and len(self._lanes.keys() - {None}) >= _MOST_LANES:
+                message = f"a connection can have {_MOST_LANES} named streams."
+                raise RequestError(message, code="websocket_stream_limit_reached", path="stream_id")
+            self._lanes[name] = _Lane(name)
+        return self._lanes[name]
+
+    async def _interrupt(self, response_id: Any, asked_in: _Lane) -> None:
+        """Codex waits for the acknowledgement even where the response has just ended by itself."""
+        if not isinstance(response_id, str):
+            raise RequestError("it must be the id of a response.", path="response_id")
+        lane = next((each for each in self._lanes.values() if each.response.get("id") == response_id), asked_in)
+        await self._emit(lane, {"type": "response.interrupt.accepted", "response_id": response_id})
+        if lane.response.get("id") == response_id and lane.interruption and not lane.interruption.expired():
+            lane.interruption.reschedule(0)
+
+    async def _create(self, body: Json, lane: _Lane) -> None:
+        async with lane.turn, self._running:
+            try:
+                previous = body.get("previous_response_id")
+                known = (each.kept for each in self._lanes.values() if each.kept and each.kept.id == previous)
+                kept, lane.kept = next(known, None), None
+                body = continued(body, kept.base, kept.items) if kept else continued(body, previous, [])
+                if body.pop("generate", None) is False:
+                    await self._warm_up(body, lane)
+                else:
+                    await self._generate(body, lane)
+            except RequestError as error:
+                await self._emit_error(lane, error.status, error_body(error), {})
+            finally:
+                lane.response, lane.sequence_number, lane.interruption = {}, -1, None
+
+    async def _warm_up(self, body: Json, lane: _Lane) -> None:
+        self._check()
+        response = {"id": f"resp_{ID_MARK}{new_id()}", "object": "response", "created_at": int(time()), "output": []}
+        response |= {"model": body.get("model"), "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        lane.response = response | {"status": "in_progress"}
+        await self._emit(lane, {"type": "response.created", "sequence_number": 0, "response": lane.response})
+        lane.response, lane.sequence_number = response | {"status": "completed"}, 0
+        await self._end(body, lane, "response.completed")
+
+    async def _generate(self, body: Json, lane: _Lane) -> None:
+        if body.pop("background", None):
+            raise RequestError("it is not served over a WebSocket.", path="background")
+        async with await self._relay(dumps(body | {"stream": True})) as answer:
+            if answer.status != 200:
+                return await self._emit_error(lane, answer.status, loads_object(answer.body) or {}, answer.headers)
+            interruption = asyncio.timeout(None)
+            try:
+                async with interruption as lane.interruption:
+                    decoder = SSEDecoder(max_event_bytes=sys.maxsize)  # the relay has applied the limit
+                    async for data in answer:
+                        for event in decoder.feed(data):
+                            await self._pass_on(event.data, body, lane)
+            except TimeoutError:
+                if not interruption.expired():
+                    raise
+                lane.response |= {"status": "incomplete", "incomplete_details": {"reason": "interrupted"}}
+                await self._end(body, lane, "response.incomplete")
+
+    async def _pass_on(self, text: str, body: Json, lane: _Lane) -> None:
+        try:
+            head = _skim(text)
+        except ValueError:  # such as the `[DONE]` that some servers add
+            head = _Event()
+        lane.sequence_number = head.sequence_number
+        if lane.name is None and head.type.endswith(".delta"):
+            await self._send(text)
+        elif (event := loads_object(text)) is None:
+            return
+        elif event.get("type") == "error":
+            lane.interruption = None
+            await self._emit_error(lane, 502, event if "error" in event else {"error": event}, {})
+        else:
+            self._note(event, body, lane)
+            await self._emit(lane, event)
+
+    def _note(self, event: Json, body: Json, lane: _Lane) -> None:
+        """The output is gathered item by item, since some upstreams leave it out of their last event."""
+        kind, response, output = event.get("type"), event.get("response"), lane.response.get("output", [])
+        if kind == "response.output_item.done":
+            output += objects_in([event.get("item")])
+        elif isinstance(response, dict):
+            is_whole = kind in _ENDINGS and response.get("output")
+            lane.response = response | {"output": objects_in(response["output"]) if is_whole else output}
+            if kind in _ENDINGS or kind == "response.failed":
+                lane.interruption = None
+            if kind in _ENDINGS and body.get("store") is False:
+                self._keep(body, lane)
+
+    async def _end(self, body: Json, lane: _Lane, kind: str) -> None:
+        """An ending of our own, whose response therefore is in no store."""
+        self._keep(body, lane)
+        await self._emit(lane, {"type": kind, "sequence_number": lane.sequence_number + 1, "response": lane.response})
+
+    def _keep(self, body: Json, lane: _Lane) -> None:
+        base, items = body.get("previous_response_id"), [*body["input"], *lane.response["output"]]
+        if any(item.get("type") == "compaction" for item in lane.response["output"]) and any(
+            item.get("type") == "compaction_trigger" for item in objects_in(body["input"])
+        ):
+            base, items = None, lane.response["output"]  # it stands for all that came before
+        lane.kept = _Kept(str(lane.response.get("id")), base, items, len(dumps(items)))
+        # A client whose state has gone is told so, and sends its whole input again.
+        room = self._limits.request_bytes
+        for each in sorted(self._lanes.values(), key=lambda each: each is not lane):
+            if each.kept and (room := room - each.kept.size) < 0:
+                each.kept = None
+
+    async def _emit_error(self, lane: _Lane, status: int, refusal: Json, headers: dict[str, str]) -> None:
+        """Codex ignores an error that has no status. It reads the headers beside the error, and the SDK inside it."""
+        error = refusal["error"] if isinstance(refusal.get("error"), dict) else {"message": f"Status {status}."}
+        headers = {name: value for name, value in headers.items() if not name.startswith("content-")}
+        event = {"type": "error", "status": status, "error": error | {"headers": headers}, "headers": headers}
+        await self._emit(lane, event)
+
+    async def _emit(self, lane: _Lane, event: Json) -> None:
+        await self._send(dumps_text(event if lane.name is None else event | {"stream_id": lane.name}))
