@@ -51,7 +51,7 @@ def catalogue_entry(
 ) -> Json:
     """Describe the model that Codex calls `name`, and the provider `upstream_model` if that differs.
 
-    Its reasoning levels, and whether it sees images, come from the profile.
+    Its reasoning levels, whether it sees images, and its window unless that is given, come from the profile.
     """
     if not name.strip():
         raise BridgeError("A model needs a name.", code="bridge.catalogue.invalid", path="name")
@@ -59,18 +59,19 @@ def catalogue_entry(
         raise BridgeError("A context window must be positive.", code="bridge.catalogue.invalid", path="context_window")
     profile = as_profile(upstream).for_model(upstream_model or name)
     efforts = [level for level in EFFORT_LEVELS if level in profile.efforts]
+    window = context_window or profile.context_window or DEFAULT_CONTEXT_WINDOW
     return {
         "slug": name,
         "display_name": name,
         "description": f"Served by {profile.name}.",
         "base_instructions": instructions,
-        "context_window": context_window or DEFAULT_CONTEXT_WINDOW,
+        "context_window": window,
         "input_modalities": ["text"] if profile.images == "none" else ["text", "image"],
         "supported_reasoning_levels": [{"effort": level, "description": f"Effort: {level}"} for level in efforts],
         "support_verbosity": "verbosity" in profile.fields,
         "apply_patch_tool_type": "freeform",
         "shell_type": "unified_exec",
-        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "truncation_policy": {"mode": "tokens", "limit": min(window // 4, 10_000)},  # for one tool's output
         "experimental_supported_tools": [],
         "visibility": "list",
         "supported_in_api": True,

@@ -5,22 +5,27 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import BridgeError
-from . import catalogue, check, providers, serve, translate
+from . import catalogue, check, probe, providers, run, serve, translate
 
-_COMMANDS = (serve, translate, providers, check, catalogue)
+_COMMANDS = (run, serve, probe, translate, providers, check, catalogue)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="codexbridge", description="Translate among Responses, Chat and Messages.")
+    parser = argparse.ArgumentParser(prog="codexbridge", description="Translate among LLM APIs.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_parser(commands)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse cannot keep a client's own arguments apart from ours.
+    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    args = parser.parse_args(words[:end], argparse.Namespace(passed_on=words[end + 1 :]))
     try:
         return int(args.run(args))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         sys.stdout = None
         return 0
+    except KeyboardInterrupt:
+        return 130
     except (BridgeError, OSError, ModuleNotFoundError) as error:
         print(f"codexbridge: {error}", file=sys.stderr)
         return 2

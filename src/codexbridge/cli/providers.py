@@ -10,7 +10,9 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 
 def run(args: argparse.Namespace) -> int:
-    print(f"{'NAME':18}{'PROTOCOL':11}{'KEY VARIABLE':22}BASE URL")
-    for profile in PROFILES.values():
-        print(f"{profile.name:18}{profile.protocol:11}{profile.key_variable or '-':22}{profile.base_url or '-'}")
+    rows = [("NAME", "PROTOCOL", "KEY VARIABLE", "BASE URL")]
+    rows += [(each.name, each.protocol, each.key_variable or "-", each.base_url or "-") for each in PROFILES.values()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
     return 0

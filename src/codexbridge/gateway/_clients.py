@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from ..catalogue import DEFAULT_CONTEXT_WINDOW
 from ..integrations import Relay
+from ..providers import Profile
 from ..support.codec import Json, dumps_text
 
 KEY_VARIABLE = "CODEXBRIDGE_KEY"
 _NO_KEY = "unused"  # every client insists on some key
 _LONGEST_REPLY = 32_000  # what Claude Code and opencode ask for unless they are told less
 _SMALL_WINDOW = 16_384
+_CLAUDE_MARGIN = 13_000  # Claude Code keeps this much free besides its reply
 _GEMINI_WINDOW = 1_048_576  # Gemini CLI assumes this of any model, and has no setting for it
 
 
@@ -26,14 +28,14 @@ class Endpoint:
     model: str
     key: str | None
     window: int
-    sees_images: bool
+    profile: Profile
 
     @classmethod
     def of(cls, relay: Relay, url: str, model: str, key: str | None) -> "Endpoint":
-        route = model if model in relay._router.routes else next(iter(relay._router.routes))
-        first = relay._router.routes[route][0]
-        sees_images = first.profile.for_model(first.model or model).images != "none"
-        return cls(url, model, key, relay._router.context_window(route) or DEFAULT_CONTEXT_WINDOW, sees_images)
+        route = model if model in relay.routes else next(iter(relay.routes))
+        first = relay.routes[route][0]
+        profile = first.profile.for_model(first.model or model)
+        return cls(url, model, key, relay.context_window(route) or DEFAULT_CONTEXT_WINDOW, profile)
 
     @property
     def reply_tokens(self) -> int:
@@ -61,13 +63,16 @@ def codex_settings(to: Endpoint) -> Settings:
 def claude_settings(to: Endpoint) -> Settings:
     # Sub-agents and side tasks ask for a model by its family.
     families = {f"ANTHROPIC_DEFAULT_{family}_MODEL": to.model for family in ("FABLE", "OPUS", "SONNET", "HAIKU")}
+    # In a small window its own margin would make it compact after every command, so we leave that of one reply.
+    stated_window = to.window + max(0, _CLAUDE_MARGIN - to.reply_tokens)
     variables = {
         "ANTHROPIC_BASE_URL": to.url,
         "ANTHROPIC_AUTH_TOKEN": to.key or _NO_KEY,
         **families,
         "ANTHROPIC_MODEL": to.model,
-        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(to.window),
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(stated_window),
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(to.reply_tokens),
+        "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": str(min(to.window // 4, 25_000)),
     }
     return Settings(variables, {})
 
@@ -78,14 +83,15 @@ def gemini_settings(to: Endpoint) -> Settings:
     file = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "model": {"compressionThreshold": round(compress_at, 4)},
+        "tools": {"truncateToolOutputThreshold": min(to.window // 2, 40_000)},  # in characters
     }
     return Settings(variables, file)
 
 
 def opencode_settings(to: Endpoint) -> Settings:
     model = {
-        "limit": {"context": to.window, "output": to.reply_tokens},
-        "modalities": {"input": ["text", "image"] if to.sees_images else ["text"], "output": ["text"]},
+        "limit": {"context": to.window, "input": to.window - to.reply_tokens, "output": to.reply_tokens},
+        "modalities": {"input": ["text"] if to.profile.images == "none" else ["text", "image"], "output": ["text"]},
     }
     provider = {
         "npm": "@ai-sdk/openai-compatible",

@@ -1,0 +1,88 @@
+"""How each coding agent takes settings for one run, so that the user's own files stay as they are."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from ..catalogue import build_catalogue, catalogue_entry
+from ..errors import BridgeError
+from ..gateway import _clients
+from ..gateway._clients import Endpoint
+from ..request.paths import merge
+from ..support.codec import Json
+
+_Handover: TypeAlias = tuple[list[str], dict[str, str]]  # arguments, and environment variables
+# Any of these would make Claude Code call another server, or send the user's real key to ours.
+_CLAUDE_OVERRIDES = (
+    "ANTHROPIC_API_KEY",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+def _to_codex(endpoint: Endpoint, folder: Path) -> _Handover:
+    settings = _clients.codex_settings(endpoint).file
+    # Codex would keep a fetched catalogue among the user's files.
+    del settings["model_providers"]["codexbridge"]["model_catalog_url"]
+    entry = catalogue_entry(endpoint.model, endpoint.profile, context_window=endpoint.window)
+    settings["model_catalog_json"] = _write(folder / "models.json", build_catalogue([entry]))
+    return [word for line in _clients.toml_lines(settings) for word in ("-c", line)], {}
+
+
+def _to_claude(endpoint: Endpoint, folder: Path) -> _Handover:
+    variables = dict.fromkeys(_CLAUDE_OVERRIDES, "") | _clients.claude_settings(endpoint).variables
+    # The `env` of the user's settings.json outranks the environment, and this flag outranks both.
+    return ["--settings", _write(folder / "settings.json", {"env": variables})], variables
+
+
+def _to_gemini(endpoint: Endpoint, folder: Path) -> _Handover:
+    """It takes settings only from its home. So it gets a home of links to the user's files, with other settings."""
+    variables, ours = _clients.gemini_settings(endpoint)
+    real, stand_in = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home(), ".gemini").absolute(), folder / ".gemini"
+    (real / "tmp").mkdir(parents=True, exist_ok=True)  # where it saves sessions, which should outlast this run
+    stand_in.mkdir()
+    settings: Json = {}
+    for entry in real.iterdir():
+        if entry.name == "settings.json":
+            settings = _read_commented_json(entry)
+        else:
+            (stand_in / entry.name).symlink_to(entry)
+    merge(settings, ours)
+    _write(stand_in / "settings.json", settings)
+    return [], variables | {"GEMINI_CLI_HOME": str(folder)}
+
+
+def _to_opencode(endpoint: Endpoint, folder: Path) -> _Handover:
+    return [], {"OPENCODE_CONFIG_CONTENT": _clients.json_text(_clients.opencode_settings(endpoint).file)}
+
+
+def _write(path: Path, content: Json) -> str:
+    path.write_text(json.dumps(content))
+    return str(path)
+
+
+def _read_commented_json(path: Path) -> Json:
+    try:
+        return {**json.loads(_STRING_OR_COMMENT.sub(r"\1", path.read_text("utf-8-sig")))}
+    except (ValueError, TypeError) as error:
+        message = f"{path} is not a JSON object ({error}). Mend it, or move it away."
+        raise BridgeError(message, code="bridge.client.settings") from None
+
+
+class Client(NamedTuple):
+    program: str
+    package: str
+    hand_over: Callable[[Endpoint, Path], _Handover]
+
+
+CLIENTS = (
+    Client("codex", "@openai/codex", _to_codex),
+    Client("claude", "@anthropic-ai/claude-code", _to_claude),
+    Client("gemini", "@google/gemini-cli", _to_gemini),
+    Client("opencode", "opencode-ai", _to_opencode),
+)

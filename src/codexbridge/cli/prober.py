@@ -1,0 +1,127 @@
+"""Sends a probe's requests as a profile spells them, and keeps the changes that the provider turns out to need."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..bridge import Bridge
+from ..errors import UpstreamError
+from ..exchange import Exchange
+from ..integrations import Candidate
+from ..integrations._signing import Signer
+from ..profile import Profile
+from ..stream.ending import Usage
+from ..support.codec import Json, loads
+from ..support.credentials import without_credentials
+from ..support.extras import needs
+
+with needs("transport"):
+    import httpx2
+
+Cure = TypeVar("Cure")
+TOKENS_TO_THINK = 2000  # above Anthropic's smallest budget
+_REFUSALS = (400, 404, 413, 415, 422, 500, 501)  # llama.cpp refuses with 500
+_LONGEST_WAIT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply or a refusal. `message` is in Chat's form, and `capture` is what the provider sent."""
+
+    trial: str
+    status: int
+    capture: bytes
+    suffix: str
+    error: UpstreamError | None
+    usage: Usage | None
+    is_cut: bool
+    message: Json
+
+    @property
+    def text(self) -> str:
+        return str(self.message.get("content") or "")
+
+    @property
+    def calls(self) -> list[Json]:
+        return list(self.message.get("tool_calls") or ())
+
+    @property
+    def has_reasoning(self) -> bool:
+        return bool(self.message.get("reasoning_content") or (self.usage and self.usage.reasoning_tokens))
+
+
+class Prober:
+    """It bypasses the relay, which would mend the very refusals that a probe is looking for."""
+
+    def __init__(self, candidate: Candidate, profile: Profile, model: str, http: httpx2.Client) -> None:
+        self.profile, self.model = profile, model
+        self.trial = ""
+        self.changes: Json = {}
+        self.answers: dict[bytes, Answer] = {}
+        # A small local model may ramble, and slowly. It gets more room only if it turns out to think.
+        self.token_limit = 100 if profile.base_url.startswith("http:") else TOKENS_TO_THINK
+        self.thinking: Json = {}  # what to add to a request so that the model thinks
+        self._http = http
+        self._key = candidate.api_key() if callable(candidate.api_key) else candidate.api_key
+        self._signer = Signer(profile) if profile.credentials and not self._key else None
+
+    def keep(self, **changes: Any) -> None:
+        changed = self.profile.derive(**changes)
+        self.changes |= {
+            name: changes[name] for name in changes if getattr(changed, name) != getattr(self.profile, name)
+        }
+        self.profile = changed
+
+    def ask(self, body: Json, **changes: Any) -> Answer:
+        """Send a Chat request, unless the same has been sent. A failure that is no refusal raises `UpstreamError`."""
+        bridge = Bridge("chat", self.profile.derive(**changes, repair=True))
+        exchange = bridge.begin({"model": self.model, "max_tokens": self.token_limit, **body}, api_key=self._key)
+        sent = exchange.request.url.encode() + exchange.request.body
+        if sent not in self.answers:
+            answer = self._send(exchange)
+            if answer.error and (answer.status == 429 or answer.status >= 500):  # it may pass
+                time.sleep(min(answer.error.retry_after or 0, _LONGEST_WAIT_SECONDS))
+                answer = self._send(exchange)
+            if answer.error and answer.error.status not in _REFUSALS:
+                raise answer.error
+            self.answers[sent] = answer
+        return self.answers[sent]
+
+    def first_accepted(self, body: Json, *options: Json) -> Answer:
+        """Keep the first of these changes under which the provider accepts a request. If none, give its first error."""
+        for changes in options:
+            if not (answer := self.ask(body, **changes)).error:
+                self.keep(**changes)
+                return answer
+        return self.ask(body, **options[0])
+
+    def fewest(self, body: Json, cures: Sequence[Cure], spell: Callable[[list[Cure]], Json]) -> Answer:
+        """Keep only those cures that a request needs, which may be several. `spell` makes changes of them."""
+        needed = list(cures) if self.ask(body).error else []
+        if needed and not self.ask(body, **spell(needed)).error:
+            for cure in cures:
+                others = [each for each in needed if each != cure]
+                needed = needed if self.ask(body, **spell(others)).error else others
+        return self.first_accepted(body, {}, spell(needed))
+
+    def _send(self, exchange: Exchange[Any]) -> Answer:
+        request = exchange.request
+        if self._signer:
+            self._signer.sign(request)
+        try:
+            response = self._http.post(request.url, headers=request.headers, content=request.body)
+        except httpx2.HTTPError as fault:
+            error = UpstreamError(f"It cannot be reached: {type(fault).__name__}: {fault}", code="upstream_unreachable")
+            exchange.fail(error)  # which blanks any credential in it
+            raise error from None
+        capture = without_credentials(response.content, request.url, request.headers)
+        reply = exchange.reply(response.status_code, capture, response.headers)
+        ending = exchange.ending
+        assert ending is not None
+        message = {} if ending.error or exchange.streaming else loads(reply.body)["choices"][0]["message"]
+        suffix = (
+            f".{self.profile.framing.removeprefix('aws-')}" if exchange.streaming and response.is_success else ".json"
+        )
+        is_cut = ending.reason == "length"
+        return Answer(self.trial, response.status_code, capture, suffix, ending.error, ending.usage, is_cut, message)
