@@ -180,6 +180,16 @@ def test_only_signed_reasoning_returns():
     ]
 
 
+def test_claudes_reasoning_is_not_sent_to_a_model_that_refuses_it():
+    history = [user(), *final("converse", said("converse", Reasoning("Hm.", "c2ln"), "Hi."))["output"], user()]
+    assert sent("responses", history, model=LLAMA)["messages"][1]["content"] == [{"text": "Hi."}]
+
+
+def test_no_profile_can_make_converse_take_an_images_address():
+    image = {"type": "input_image", "image_url": "https://a.test/b.png"}
+    assert losses(begin("responses", profile("converse", images="all"), [user([image])])) == ["content.unsupported"]
+
+
 def test_redacted_reasoning_that_came_in_pieces_returns_whole():
     pieces = [{"reasoningContent": {"redactedContent": b64encode(piece).decode()}} for piece in (b"a", b"bc")]
     output = final("converse", frames(*block(0, *pieces), *block(1, {"text": "Hi."}), STOP))["output"]

@@ -4,7 +4,7 @@ from collections import Counter
 
 from ...diagnostics import Diagnostics
 from ...profile import Profile
-from ...request.model import Call, File, Image, Message, Part, Reasoning, Request, Text, Turn
+from ...request.model import Call, File, Image, Message, Part, Reasoning, Request, Text, Tool, ToolChoice, Turn
 from ...request.options import write_options
 from ...request.schemas import without_root_union
 from ...support.codec import Json, dumps_text
@@ -13,21 +13,18 @@ from ..fields import objects_in, without_none
 from .cache import add_point, settle_points
 from .media import document_block, image_block
 
-_STAND_IN_TOOL = {
-    "name": "no_tools",
-    "description": "No tool can be called in this turn, and neither can this one. Answer in words.",
-    "inputSchema": {"json": {"type": "object", "properties": {}}},
-}
+_NO_TOOLS = "No tool can be called in this turn, and neither can this one. Answer in words."
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     history = _HistoryWriter(request, profile, log)
     body = history.write()
     if request.tools and not (request.tool_choice and request.tool_choice.mode == "none"):  # Converse lacks that choice
-        body["toolConfig"] = _tool_config(request)
+        body["toolConfig"] = _tool_config(request.tools, request.tool_choice)
     elif history.has_calls:
         log.repaired("history.no_tools", "tools", "a stand-in was declared, since earlier calls need a list of tools")
-        body["toolConfig"] = {"tools": [{"toolSpec": dict(_STAND_IN_TOOL)}]}
+        stand_in = Tool("no_tools", _NO_TOOLS, {"type": "object", "properties": {}})
+        body["toolConfig"] = _tool_config([stand_in], None)
     if (wanted := request.format) is not None and wanted.schema is not None:
         schema = without_none(schema=dumps_text(wanted.schema), name=wanted.name, description=wanted.description)
         body["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": schema}}}
@@ -46,9 +43,9 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     return body
 
 
-def _tool_config(request: Request) -> Json:
+def _tool_config(offered: list[Tool], choice: ToolChoice | None) -> Json:
     tools: list[Json] = []
-    for tool in request.tools:
+    for tool in offered:
         spec: Json = {"name": tool.name, "inputSchema": {"json": without_root_union(tool.parameters or {})}}
         if tool.description:
             spec["description"] = tool.description
@@ -57,7 +54,6 @@ def _tool_config(request: Request) -> Json:
         tools.append({"toolSpec": spec})
         if tool.cache:
             add_point(tools, tool.cache)
-    choice = request.tool_choice
     if choice is None or choice.mode == "auto":  # the default, which some models refuse to be told
         return {"tools": tools}
     return {"tools": tools, "toolChoice": {"tool": {"name": choice.tools[0].name}} if choice.tools else {"any": {}}}
