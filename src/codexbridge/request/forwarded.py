@@ -79,9 +79,9 @@ def _fit_refused_fields(body: Json, context: Context) -> None:
     profile = context.profile
     options = {name: option for option, name in PLAIN_VALUES[profile.protocol].get("fields", {}).items()}
     for path in profile.refused_fields:
-        if value_at(body, path) is None:
-            continue
-        value = take(body, path)
+        if (value := value_at(body, path)) is None or (path in SAMPLING and value == 1):
+            continue  # a model whose sampling is fixed still takes the fixed value
+        take(body, path)
         if new_path := profile.wire_name("max_tokens" if path in LIMIT_NAMES else options.get(path, path)):
             context.log.repaired("option.renamed", path, f"{profile.name} calls it {new_path}")
             put(body, new_path, value_at(body, new_path) or value)

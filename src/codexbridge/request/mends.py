@@ -20,21 +20,28 @@ from .window import limit_paths
 
 __all__ = ["Mend", "find_mend", "is_refusal"]
 
+# Patterns over the error's words, as `as_words` gives them.
 _THINKING = r"thinking|reasoning|think|reasoner"
 _TOOLS = r"tools|tool (use|usage|calling|calls)|functions|function (calling|calls?)"
-_FORMAT = (
-    r"response format|json (schema|object|mode)|structured outputs?|(output|text) format|guided \w+|response schema"
+_FORMAT = r"response (format|schema)|json (schema|object|mode)|structured outputs?|(output|text) format|guided \w+"
+_TOOL_SCHEMA = r"schema|function declarations|(function|tools?)( \w+){0,3} parameters"
+_IMAGES = r"images?|vision|visual|multi ?modal|vlm|text only|only( \w+)? text|non text"
+_NO_SIGHT = r"not an?( \w+)? (multi ?modal|vision|vlm)|text only|at most 0|model is missing|mmproj|invalid value"
+_ONE_BAD_FILE = (
+    r"corrupt\w*|decod\w+|download\w*|fetch\w*|too (large|many|small)|size|formats?|mime|policy|safety|valid"
+    r"|unable to process (the|input|this)"
 )
-_BAD_MEDIA = r"corrupt\w*|decod\w+|download\w*|fetch\w*|too (large|many|small)|size|formats?|mime|policy|safety|valid"
-_WRONG_PART = (
-    r"content (must|should) be( an?)?( valid)? string|(invalid|unknown|unsupported) (content|part)( part)? type"
-)
+_WRONG_PART = r"content (must|should) be( \w+){0,2} string|(invalid|unknown|unsupported) (content|part)( part)? type"
+_WRONG_VALUE = rf"{UNABLE}|invalid|unknown|unexpected|(must|should) be|one of"
+_SYSTEM_ROLE = r"system (role|messages?|prompts?|instructions?)|(role|support) system|developer instruction"
+
+_ADVISED_NAME = r"""(?i:use|renamed to|did you mean|replaced by) (['"`]\w{1,64}|[a-z]+_\w{1,60})"""
 _EFFORT_FIELDS = ("reasoning_effort", "reasoning.effort", "output_config.effort", "thinking", "enable_thinking")
 # Without one of these a request would ask for something else, or go where its sender forbade.
 _NEVER_DROPPED = frozenset(
     """model messages input contents system instructions systemInstruction tools functions toolConfig tool_choice
     response_format text output_config generationConfig inferenceConfig stream n previous_response_id conversation
-    prompt provider""".split()
+    prompt provider reasoning""".split()
 )
 # Without these a tool's schema only allows more.
 _LOOSE_KEYWORDS = """$schema $id $comment additionalProperties propertyNames patternProperties pattern format default
@@ -137,7 +144,7 @@ def _format(refusal: Refusal) -> Mend | None:
     has_schema = refusal.holds("json_schema", "responseJsonSchema")
     if not (has_schema or refusal.holds("json_object", "responseMimeType")):
         return None
-    if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input) (must|should) be"):
+    if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input) (must|should) be|invalid (response format|value)"):
         return None
     if refusal.says(_TOOLS) and _tools_in(refusal.sent) and refusal.profile.formats_with_tools:
         return _mend(refusal, "format", formats_with_tools=False, **_by_translating(refusal))
@@ -148,10 +155,7 @@ def _format(refusal: Refusal) -> Mend | None:
 
 
 def _tool_schema(refusal: Refusal) -> Mend | None:
-    if not (
-        refusal.says(r"schema|function declarations|(function|tools?)( \w+){0,3} parameters")
-        and _tools_in(refusal.sent)
-    ):
+    if not (refusal.says(_TOOL_SCHEMA) and _tools_in(refusal.sent)):
         return None
     if refusal.says("items", "missing|required"):
         return _mend(refusal, "tools", "repaired", needs_items=True)
@@ -166,39 +170,32 @@ def _tool_schema(refusal: Refusal) -> Mend | None:
 def _media(refusal: Refusal) -> Mend | None:
     has_images = refusal.holds("image_url", "image")
     has_files = refusal.holds("file", "input_file", "document", "document_url")
-    if has_images and refusal.says("urls?", "base64|data ur[il]", UNABLE) and refusal.profile.images == "all":
+    if has_images and refusal.says("urls?", "base64|data ur[il]", f"{UNABLE}|must be"):
         return _mend(refusal, "image", "dropped", images="inline")
-    if refusal.says(_BAD_MEDIA) and not refusal.says(rf"{_WRONG_PART}|model"):
-        return None  # the fault is in one file, and the model may read others
-    if not refusal.says(rf"{UNABLE}|{_WRONG_PART}|not an?( \w+)? (multi ?modal|vision|vlm)|text only|at most 0"):
+    wants_plain_text = refusal.says(_WRONG_PART) and not refusal.says("audio|video")
+    if not (wants_plain_text or refusal.says(f"{UNABLE}|{_NO_SIGHT}")):
         return None
-    if has_files and refusal.says(r"files?|pdfs?|documents?"):
+    if refusal.says(_ONE_BAD_FILE) and not (wants_plain_text or refusal.says("model")):
+        return None  # the model may well read the next one
+    is_about_media = wants_plain_text or refusal.says(_IMAGES)
+    if has_files and (refusal.says("files?|pdfs?|documents?") or (is_about_media and not has_images)):
         return _mend(refusal, "file", "dropped", files=False)
-    if refusal.says(r"images?|vision|visual|multi ?modal|vlm|text only|only( \w+)? text|non text") or (
-        refusal.says(_WRONG_PART) and not refusal.says("audio|video")
-    ):
-        if has_images:
-            return _mend(refusal, "image", "dropped", images="none")
-        if has_files:
-            return _mend(refusal, "file", "dropped", files=False)
+    if has_images and is_about_media:
+        return _mend(refusal, "image", "dropped", images="none")
     return None
 
 
 def _roles(refusal: Refusal) -> Mend | None:
-    profile, translating = refusal.profile, _by_translating(refusal)
-    refused = rf"{UNABLE}|invalid|unknown|unexpected|(must|should) be|not one of"
-    if refusal.holds("developer") and refusal.says("developer|roles?", refused) and not refusal.says("alternat\\w+"):
-        roles = tuple(role for role in profile.roles if role != "developer")
-        return _mend(refusal, "role", "repaired", roles=roles)
-    if refusal.says("system", "beginning|first|start|one system|multiple") and refusal.holds("system", "developer"):
-        return _mend(refusal, "role", "repaired", notice_role="user", **translating)
+    translating = _by_translating(refusal)
     if refusal.says(r"alternat\w+|consecutive|successive|role user after role tool"):
-        changes = dict.fromkeys(("joins_user_messages", "alternates", "opens_with_user"), True)
-        return _mend(refusal, "role", "repaired", is_lasting=True, notice_role="user", **changes, **translating)
-    is_about_system = refusal.says(
-        r"system (role|messages?|prompts?|instructions?)|(role|support) system|developer instruction", refused
-    )
-    if is_about_system and refusal.holds("system", "instructions", "systemInstruction"):
+        turn_taking: Json = {"joins_user_messages": True, "alternates": True, "opens_with_user": True}
+        return _mend(refusal, "role", "repaired", notice_role="user", **turn_taking, **translating)
+    if refusal.holds("developer") and refusal.says("developer|roles?", _WRONG_VALUE):
+        roles = tuple(role for role in refusal.profile.roles if role != "developer")
+        return _mend(refusal, "role", "repaired", roles=roles)
+    if refusal.holds("system", "developer") and refusal.says("system", "beginning|first|start|one system|multiple"):
+        return _mend(refusal, "role", "repaired", notice_role="user", **translating)
+    if refusal.holds("system", "instructions", "systemInstruction") and refusal.says(_SYSTEM_ROLE, _WRONG_VALUE):
         return _mend(refusal, "role", roles=(), joins_user_messages=True, **translating)
     if refusal.says("prefill|end with an? user|last (message|role)", "assistant|user"):
         return _mend(refusal, "role", prefill=False, **translating)
@@ -207,26 +204,26 @@ def _roles(refusal: Refusal) -> Mend | None:
 
 def _option(refusal: Refusal) -> Mend | None:
     profile, sent = refusal.profile, refusal.sent
-    if not refusal.says(rf"{UNABLE}|instead|renamed|only|both|must be( set to)? 1") or refusal.says("range|between"):
-        return None
-    paths = [path for path in dict.fromkeys((*sent, *profile.fields.values())) if path not in _NEVER_DROPPED]
-    blamed = [path for path in paths if value_at(sent, path) is not None and refusal.blames(path)]
-    blamed = [path for path in blamed if path not in (*_EFFORT_FIELDS, "reasoning")]
+    if not refusal.says(f"{UNABLE}|instead|renamed|only|both|must be( set to)? 1") or refusal.says("range|between"):
+        return None  # a value that is out of range is the client's mistake
+    paths = dict.fromkeys((*sent, *profile.fields.values()))
+    options = [path for path in paths if path not in _NEVER_DROPPED and path not in _EFFORT_FIELDS]
+    blamed = [path for path in options if value_at(sent, path) is not None and refusal.blames(path)]
     if not blamed:
         return None
+    if refusal.says("both|together|one of"):
+        blamed = blamed[-1:]
     if renamed := _renamed(refusal, blamed[0]):
         return renamed
-    is_harmless = set(blamed) <= {"stream_options", *([profile.fields.get("stop")] if profile.emulates_stop else [])}
-    refused = _refusing(refusal, *blamed)
-    return _mend(refusal, ", ".join(blamed), "repaired" if is_harmless else "dropped", refused_fields=refused)
+    harmless = {"stream_options", profile.fields.get("stop") if profile.emulates_stop else None}
+    action: Action = "repaired" if harmless.issuperset(blamed) else "dropped"
+    return _mend(refusal, ", ".join(blamed), action, refused_fields=_refusing(refusal, *blamed))
 
 
 def _renamed(refusal: Refusal, path: str) -> Mend | None:
     fields = refusal.profile.fields
     twins = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-    advice = re.search(
-        r"""(?i:use|renamed to|did you mean|replaced by) (['"`]\w{1,64}|[a-z]+_\w{1,60})""", refusal.message
-    )
+    advice = re.search(_ADVISED_NAME, refusal.message)
     new_name = advice[1].lstrip("'\"`") if advice else twins.get(path)
     option = "max_tokens" if path in twins else next((name for name in fields if fields[name] == path), None)
     refused = _refusing(refusal, path)
@@ -247,24 +244,23 @@ def _tools(refusal: Refusal) -> Mend | None:
     if not is_unable or refusal.says(r"schema|tools \d+|ids?|names?|strict|parallel|types?|at most|maximum|more than"):
         return None
     if refusal.says(_THINKING) and profile.thinks_with_tools and "none" in profile.efforts:
-        return _mend(refusal, "tools", thinks_with_tools=False)
+        return _mend(refusal, "tools", thinks_with_tools=False, thinks_by_default=True)
     return _mend(refusal, "tools", tools="prompted")
 
 
 def _effort(refusal: Refusal) -> Mend | None:
     efforts, sent = refusal.profile.efforts, refusal.sent
-    if not refusal.says(
-        rf"effort|{_THINKING}", rf"{UNABLE}|invalid|(must|should) be|supported|mandatory|cannot|one of"
-    ):
+    if not refusal.says(f"effort|{_THINKING}", f"{_WRONG_VALUE}|supported|mandatory|cannot"):
         return None
     paths = dict.fromkeys((*_EFFORT_FIELDS, *(path for fields in efforts.values() for path, _ in leaves(fields))))
     held = {path: value for path in paths if (value := value_at(sent, path)) is not None}
     if not held or (refusal.says("blocks?|items?|signature") and not refusal.says("effort")):
         return None
     level = next((level for level in EFFORT_LEVELS if level in held.values() and level in efforts), None)
-    kept = _levels_left(refusal, level) if level else []
-    if kept := [level for level in kept if level in efforts]:
-        return _mend(refusal, "effort", efforts={level: efforts[level] for level in kept})
+    if level and (left := _levels_left(refusal, level)):
+        kept = {name: fields for name, fields in efforts.items() if name in left}
+        if kept.keys() - {"none"}:
+            return _mend(refusal, "effort", efforts=kept)
     blamed = [path for path in held if refusal.blames(path)] or list(held)
     return _mend(refusal, "effort", "dropped", refused_fields=_refusing(refusal, *blamed))
 

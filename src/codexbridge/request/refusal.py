@@ -55,10 +55,10 @@ class Refusal:
         words, subject = as_words(name), re.split(_LIST_OF_ALTERNATIVES, self.words)[0]
         if " " in words or words in ("temperature", "seed", "verbosity", "logprobs"):
             return _has(words.replace(" ", " ?"), subject)
-        marked = rf"(param\w*|argument|supplied|field|property|body|support) {words}|{words} (is|param\w*|sequences?)"
-        return _has(marked, subject) or (
-            _has(words, subject) and bool(re.search(rf"""['"`]{name}['"`]""", self.message))
-        )
+        introduced = rf"(param\w*|argument|supplied|field|property|body|support) {words}"
+        described = rf"{words} (param\w*|sequences?|is( not|n t)? (un)?supported)"
+        is_set_apart = re.search(rf"""['"`]{name}['"`]|(^|: ){name}($|:|\.$)""", self.message) is not None
+        return _has(f"{introduced}|{described}", subject) or (is_set_apart and _has(words, subject))
 
     def holds(self, *marks: str) -> bool:
         """Whether the request has any of these as a key, a type or a role, outside its tools."""
