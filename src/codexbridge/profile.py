@@ -137,6 +137,11 @@ class Profile:
     """Chat and Gemini. What to add to a turn's first call if it has no signature. In Chat it is `extra_content`."""
     replays_state: bool = True
     """All. Clear this if it refuses signed or encrypted reasoning in the history. That is then left out."""
+    labels_state: bool = False
+    """All. Set this if its conversations also go to another provider of its protocol. A relay sets it on fallbacks.
+
+    Traffic is then translated, so that its reasoning state travels in envelopes. State without one is withheld.
+    """
     think_tags: bool | Literal["open_models", "opened"] = _PLAIN
     """All. Whether a leading `<think>` section of the text becomes reasoning.
 
@@ -206,7 +211,7 @@ class Profile:
     compacts: bool = False
     """Responses. Whether it compacts conversations itself. If not, the model is asked for a summary."""
     counts_tokens: bool = False
-    """Those with a route for counting tokens. Whether it serves that route. If not, the relay gives an estimate."""
+    """Messages and Gemini. Whether it serves the route for counting tokens. If not, the relay gives an estimate."""
     codex_backend: bool = False
     """Responses. Set this for the ChatGPT Codex backend, which speaks a narrow dialect."""
     claude_host: Literal["bedrock", "vertex"] | None = None
@@ -233,15 +238,10 @@ class Profile:
                 object.__setattr__(self, name, _checked(name, value, declared.type))
         if self.framing not in FRAMINGS:
             raise _invalid("framing", f"it is one of {', '.join(FRAMINGS)}, not {self.framing!r}")
-        try:
-            _ = self.accepts_call_id, self._variants  # a mistake should show now, and not on some request
-        except re.error as error:
-            raise _invalid("call_id_pattern", str(error)) from None
 
     def derive(self, **changes: Any) -> Self:
         """A copy with some fields changed. The changes hold for every model, whatever its entry in `models` says."""
-        if unknown := sorted(changes.keys() - self.__dataclass_fields__.keys()):
-            raise BridgeError(f"A profile has no field {unknown[0]!r}.", code="bridge.profile.invalid", path=unknown[0])
+        _require_known(changes)
         if changes.get("protocol", self.protocol) != self.protocol:
             changes = dict.fromkeys(_plain_values(self.protocol), _PLAIN) | changes
         elif changes.get("fields") is not None and "refused_fields" not in changes:
@@ -294,15 +294,19 @@ class Profile:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without the caches
 
     @cached_property
-    def _variants(self) -> list[tuple[str, Self]]:
-        return [(pattern.lower(), self.derive(**entry, models=FrozenDict())) for pattern, entry in self.models.items()]
-
-    @cached_property
     def _variant_for(self) -> Callable[[str], Self]:
-        return lru_cache(256)(self._first_match)
+        """Variants are made on first use, as making them all would slow the import."""
 
-    def _first_match(self, model: str) -> Self:
-        return next((variant for pattern, variant in self._variants if fnmatchcase(model.lower(), pattern)), self)
+        @lru_cache(None)
+        def under(pattern: str) -> Self:
+            return self.derive(**self.models[pattern], models=FrozenDict())
+
+        @lru_cache(256)
+        def variant_for(model: str) -> Self:
+            matches = (pattern for pattern in self.models if fnmatchcase(model.lower(), pattern.lower()))
+            return next(map(under, matches), self)
+
+        return variant_for
 
     def _refused_beside(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         """What is refused once `fields` replace ours: whatever we took or refused, and they do not name."""
@@ -346,7 +350,27 @@ def _checked(name: str, value: Any, declared: Any) -> Any:
         raise _invalid(name, locate(error)[0]) from None
     if name == "headers":
         value = {header.lower(): text for header, text in value.items()}
+    elif name == "models":  # a mistake in an entry should show now, and not on some request
+        value = {pattern: _checked_entry(entry) for pattern, entry in value.items()}
+    elif name == "call_id_pattern":
+        try:
+            re.compile(value)
+        except re.error as error:
+            raise _invalid(name, str(error)) from None
     return freeze(value)
+
+
+def _checked_entry(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    _require_known(entry)
+    declared = Profile.__dataclass_fields__
+    return {
+        name: value if value is None else _checked(name, value, declared[name].type) for name, value in entry.items()
+    }
+
+
+def _require_known(changes: Mapping[str, Any]) -> None:
+    if unknown := sorted(changes.keys() - Profile.__dataclass_fields__.keys()):
+        raise BridgeError(f"A profile has no field {unknown[0]!r}.", code="bridge.profile.invalid", path=unknown[0])
 
 
 def _invalid(name: str, reason: str) -> BridgeError:

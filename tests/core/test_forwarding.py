@@ -7,6 +7,7 @@ import pytest
 from codexbridge import RequestError
 
 from .helpers import (
+    DONE,
     PDF,
     PNG,
     PROTOCOLS,
@@ -14,9 +15,9 @@ from .helpers import (
     assistant,
     begin,
     bridge,
+    chunk,
     developer,
     events_in,
-    function,
     losses,
     profile,
     refused,
@@ -24,6 +25,7 @@ from .helpers import (
     roles,
     said,
     sent,
+    sse,
     user,
 )
 
@@ -157,7 +159,8 @@ def test_a_thinking_budget_stays_below_a_lowered_limit():
 @pytest.mark.parametrize("wanted", [False, True])
 def test_a_chat_stream_is_always_counted_and_its_client_sees_the_counts_only_if_it_asked(wanted):
     exchange = begin("chat", "vllm", stream=True, **({"stream_options": {"include_usage": True}} if wanted else {}))
-    events = events_in(relay(exchange, said("chat", "Hi.")))
+    counts = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2}}
+    events = events_in(relay(exchange, sse(chunk("stop", content="Hi."), counts, DONE)))
     assert exchange.request.json["stream_options"] == {"include_usage": True}
     assert (any(event.get("usage") for event in events), exchange.record.usage is not None) == (wanted, True)
 
@@ -203,4 +206,20 @@ def test_odd_values_in_a_forwarded_request_are_left_for_the_provider_to_judge(pr
     strict = profile(protocol, images="none", roles=("system",), needs_items=True, alternates=True, context_window=999)
     for odd in 1, "a", [1, {"role": [], "content": [{"type": [], "content": 1}]}], {"type": {}, "effort": []}:
         fields = dict.fromkeys(("messages", "input", "tool_choice", "reasoning_effort", "thinking", "max_tokens"), odd)
-        assert begin(protocol, strict, tools=[function(), {"function": odd}], **fields).request.json["model"] == "m"
+        assert begin(protocol, strict, tools=[{"function": odd}], **fields).request.json["model"] == "m"
+
+
+def test_a_provider_that_labels_its_state_gets_none_that_is_unlabelled():
+    thought = {"type": "reasoning", "summary": [], "encrypted_content": "theirs"}
+    blocks = [
+        {"type": "thinking", "thinking": "", "signature": "theirs"},
+        {"type": "redacted_thinking", "data": "theirs"},
+    ]
+    histories = {
+        "responses": [user(), thought, assistant("A"), user()],
+        "messages": [user(), assistant([*blocks, {"type": "text", "text": "A"}]), user()],
+        "chat": loop(reasoning_details=[{"data": "theirs"}]),
+    }
+    for protocol, history in histories.items():
+        assert b"theirs" in begin(protocol, protocol, history).request.body
+        assert b"theirs" not in begin(protocol, profile(protocol, labels_state=True), history).request.body

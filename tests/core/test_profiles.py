@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 
@@ -459,3 +461,15 @@ def test_a_profile_can_bring_its_own_reader(client):
     assert read(relay(exchange, b'{"words": "Hi."}'), client).text == "Hi."
     assert read(relay(exchange, words), client).ending == "error"
     assert "text: Expected `str`" in read(relay(exchange, bad, end), client).failure.message
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_every_entry_for_a_model_makes_a_profile(name):
+    given = PROFILES[name]
+    assert all(given.for_model(pattern).name == name for pattern in given.models)
+    assert all(given.derive(**entry, models={}).protocol for entry in given.models.values())
+
+
+def test_the_providers_page_has_every_profile_and_setting_as_the_source_does():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "write_provider_tables.py"))
+    assert script["updated_page"]() == script["PAGE"].read_text(encoding="utf-8"), "Run docs/write_provider_tables.py"

@@ -25,7 +25,8 @@ class _Outline(Struct):
 
 
 def can_forward(profile: Profile, client: str) -> bool:
-    return takes_native(profile, client) and profile.reader is None and profile.tools == "native"
+    needs_reading = profile.reader is not None or profile.tools == "prompted" or profile.labels_state
+    return takes_native(profile, client) and not needs_reading
 
 
 def forward(body: Json, data: bytes | None, headers: Mapping[str, str], context: Context) -> bytes | None:

@@ -59,7 +59,7 @@ def _give_instructions_to_the_user(request: Request, profile: Profile, log: Diag
 
 def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules: Rules) -> None:
     profile, log = context.profile, context.log
-    foreign = False
+    left_out: set[int] = set()
     names: dict[tuple[str, str, str | None], str] = {}
     for item in request.items:
         if type(item) is Message or type(item) is Result:
@@ -78,14 +78,22 @@ def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules
             _open_state(item, request, context)
         elif type(item) is Native and not takes_native(profile, request.protocol):
             log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
-            foreign = True
-    if foreign:
-        request.items = [item for item in request.items if type(item) is not Native]
+            left_out.add(id(item))
+        elif type(item) is Native and (profile.labels_state or not profile.replays_state) and _is_bare_state(item):
+            log.dropped("reasoning.state", request.path(item.at), "it may be another provider's")
+            left_out.add(id(item))
+    if left_out:
+        request.items = [item for item in request.items if id(item) not in left_out]
+
+
+def _is_bare_state(item: Native) -> bool:
+    return item.value.get("type") == "redacted_thinking" or "encrypted_content" in item.value
 
 
 def _open_state(item: Reasoning, request: Request, context: Context) -> None:
     profile, path = context.profile, request.path(item.at)
-    if item.sealed and (is_envelope(item.sealed) or request.protocol != profile.protocol):
+    may_be_bare = request.protocol == profile.protocol and not profile.labels_state
+    if item.sealed and (is_envelope(item.sealed) or not may_be_bare):
         item.state = Opener(profile.issuer, context.limits, context.log).open(item.sealed, path)
         item.sealed = None
     if not profile.replays_state and (item.state or item.sealed):

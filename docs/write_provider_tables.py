@@ -1,0 +1,53 @@
+"""Rewrites the two tables in providers.md from the profiles and their fields' docstrings."""
+
+import ast
+import inspect
+import re
+from itertools import pairwise
+from pathlib import Path
+
+from codexbridge import Profile
+from codexbridge.protocols import UPSTREAMS
+from codexbridge.providers import PROFILES
+
+PAGE = Path(__file__).with_name("providers.md")
+
+
+def provider_rows():
+    for profile in PROFILES.values():
+        base_url, key_variable = (f"`{text}`" if text else "" for text in (profile.base_url, profile.key_variable))
+        schemas = "yes" if "json_schema" in profile.formats else "checked here"
+        search = "yes" if profile.web_search else ""
+        yield f"`{profile.name}`", profile.protocol, base_url, key_variable, profile.images, schemas, search
+
+
+def setting_rows():
+    [definition] = ast.parse(inspect.getsource(Profile)).body
+    for field, docstring in pairwise(definition.body):
+        if isinstance(field, ast.AnnAssign):
+            protocols, _, meaning = " ".join(docstring.value.value.split()).partition(". ")
+            yield f"`{field.target.id}`", default_of(field.target.id), protocols, meaning
+
+
+def default_of(name):
+    if name == "name":
+        return "required"
+    if name == "protocol":
+        return '`"chat"`'
+    values = {repr(getattr(Profile(name="plain", protocol=protocol), name)) for protocol in UPSTREAMS}
+    return "by protocol" if len(values) > 1 else "`{}`".format(values.pop().replace("'", '"'))
+
+
+def with_rows(page, first_heading, rows):
+    """The page with new rows in the table that has this first heading."""
+    table = re.search(rf"^\| {first_heading} \|.*\n.*\n((?:\|.*\n)*)", page, re.MULTILINE)
+    return page[: table.start(1)] + "".join(f"| {' | '.join(row)} |\n" for row in rows) + page[table.end(1) :]
+
+
+def updated_page():
+    page = with_rows(PAGE.read_text(encoding="utf-8"), "Name", provider_rows())
+    return with_rows(page, "Setting", setting_rows())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated_page(), encoding="utf-8")
