@@ -8,6 +8,7 @@ from ..stream.blocks import Block, CallBlock
 from ..stream.moves import Filter, Moves, Passage
 from .json_mender import ENDS_PLAIN_STRING, JsonMender
 from .shapes import Shape
+from .text_calls.typed import offered_name
 
 # What chat templates put around a name: harmony's and others' special tokens, Mistral's markers, and Kimi's counter.
 _TEMPLATE_TOKENS = (
@@ -63,23 +64,16 @@ class MendedCalls(Filter):
         if len(call.name) > _LONGEST_NAME:
             return
         name = re.sub(_TEMPLATE_TOKENS, "", call.name).strip()
-        if name != call.name and self._declared_name(name) in self.context.schemas:
+        if name != call.name and offered_name(name, self.context) in self.context.schemas:
             self.context.log.repaired("output.tool_name", "output[call]", "template tokens were cut from a name")
             call.name = name
-
-    def _declared_name(self, name: str) -> str:
-        tools = self.context.tools
-        if tools is None:
-            return name
-        tool = tools.restore(name)
-        return tools.provider_name(tool.name, tool.kind, tool.namespace)
 
     def _shape_of(self, name: str) -> Shape | None:
         """None for a custom tool, whose input need not be JSON."""
         context = self.context
         if context.tools is not None and context.tools.restore(name).kind == "custom":
             return None
-        schema = context.schemas.get(name) or context.schemas.get(self._declared_name(name), {})
+        schema = context.schemas.get(name) or context.schemas.get(offered_name(name, context), {})
         return Shape([{**schema, "type": "object"}], schema)
 
     def _pass_on(self, call: Block, text: str) -> None:
