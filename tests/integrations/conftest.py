@@ -4,6 +4,7 @@ import pytest
 
 from codexbridge.integrations import Candidate
 from codexbridge.testing import ScriptedProvider, serve
+from tests.integrations.rig import ask_async, ask_blocking
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +24,8 @@ def upstream():
 
     with serve(app) as url:
         yield upstream
+
+
+@pytest.fixture(params=[ask_blocking, ask_async], ids=["blocking", "async"])
+def ask(request):
+    return request.param

@@ -1,11 +1,18 @@
 """What the tests of the I/O layers share."""
 
+import asyncio
 import socket
+import ssl
 import time
 
+import httpx2
+
+from codexbridge.integrations import handle, handle_async
 from codexbridge.testing import check, read
 
 PATHS = {"responses": "/v1/responses", "chat": "/v1/chat/completions", "messages": "/v1/messages"}
+JSON = {"content-type": "application/json"}
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # one for all, as each takes a while to make
 LONG = "A reply long enough to come in a good many fragments. " * 3
 
 
@@ -31,3 +38,22 @@ def eventually(condition):
 def unused_url():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"http://127.0.0.1:{probe.getsockname()[1]}"
+
+
+def ask_blocking(relay, protocol="responses", body=None, *, path=None, method="POST", headers=JSON, **options):
+    """The relay's answer through `handle`, as an httpx2 response."""
+    with httpx2.Client(verify=TLS) as http:
+        answer = handle(relay, method, path or PATHS[protocol], headers, body or question(protocol), http, **options)
+        return httpx2.Response(answer.status, headers=answer.headers, content=b"".join(answer))
+
+
+def ask_async(relay, protocol="responses", body=None, *, path=None, method="POST", headers=JSON, **options):
+    """The same through `handle_async`."""
+
+    async def run():
+        async with httpx2.AsyncClient(verify=TLS) as http:
+            request = method, path or PATHS[protocol], headers, body or question(protocol)
+            answer = await handle_async(relay, *request, http, **options)
+            return httpx2.Response(answer.status, headers=answer.headers, content=b"".join([b async for b in answer]))
+
+    return asyncio.run(run())

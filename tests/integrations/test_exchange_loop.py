@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import ssl
 import threading
 
 import httpx2
@@ -14,9 +13,7 @@ from codexbridge.integrations import Candidate, Relay, Timeouts
 from codexbridge.integrations.transport import AsyncBridgeTransport, BridgeTransport
 from codexbridge.store import Conversations, MemoryStore
 from codexbridge.testing import PROTOCOLS, Call, Failure, Paced, Raw, Turn, Usage, read_history, render, serve
-from tests.integrations.rig import LONG, PATHS, eventually, question, understood, unused_url
-
-TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # one for all, as each takes a while to make
+from tests.integrations.rig import LONG, PATHS, TLS, eventually, question, understood, unused_url
 
 
 def reading_threads():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from time import monotonic, time
 
-from ..errors import UpstreamError
+from ..errors import RequestError, UpstreamError
 from ..support.upstream_errors import read_error_body
 
 CONNECT_SECONDS = 10  # below the first keepalive, so that an unreachable upstream can still be failed over
@@ -60,6 +60,13 @@ class HttpCall:
         if self.status is not None:
             return UpstreamError(f"The upstream's reply broke off: {cause}", code="stream_interrupted")
         return UpstreamError(f"The upstream cannot be reached: {cause}", code="upstream_unreachable")
+
+
+def as_failure(error: RequestError | UpstreamError) -> UpstreamError:
+    """A refusal in the form that can end a stream."""
+    if isinstance(error, UpstreamError):
+        return error
+    return UpstreamError(error.message, code=error.code, status=error.status, fault="request")
 
 
 def joined_headers(lines: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ..errors import BridgeError, RequestError, UpstreamError
 from ..framing.sse import encode_sse
 from ..profile import Profile
 from ..support.codec import Json, dumps_text, loads
-from ._call import HttpCall
+from ._call import HttpCall, as_failure
 from ._runtime import log
 
 _Piece: TypeAlias = str | ProviderStreamDelta
@@ -37,10 +37,8 @@ async def frames(model: OwnModel, call: HttpCall) -> AsyncIterator[bytes]:
                 delta = validate_delta({"text": piece} if isinstance(piece, str) else piece)
                 has_finished = has_finished or bool(delta.get("finishReason"))
                 yield encode_sse(dumps_text(delta))
-    except UpstreamError:
-        raise
-    except RequestError as error:
-        raise UpstreamError(error.message, code=error.code, status=error.status, fault="request") from None
+    except (RequestError, UpstreamError) as error:
+        raise as_failure(error) from None
     except Exception as fault:  # its words are for the host, and not for a client
         log.exception("A model function failed.")
         cause = fault.message if isinstance(fault, BridgeError) else type(fault).__name__

@@ -25,6 +25,7 @@ from ._relay import Relay
 from ._routing import check_allowed
 from ._runtime import Runtime
 
+OVERFLOW = "context_length_exceeded"
 _LONGEST_REST_SECONDS = 3600
 _ANY_UPSTREAM = "responses"  # for a bridge that sends nothing: every client can be paired with this one
 _STATE = re.compile(rb'(?:encrypted_content|ignature|reasoning_details|redacted_thinking)"')
@@ -83,13 +84,18 @@ class Plan:
 
     async def give_up(self, candidate: Candidate, error: UpstreamError) -> None:
         """Take note of a failure, and keep waiting only those candidates that could do better."""
-        if error.code == "context_length_exceeded" and (window := candidate.window_for(self.routed_model)):
-            self.waiting = [each for each in self.waiting if (each.window_for(self.routed_model) or 0) > window]
+        if error.code == OVERFLOW:
+            self.keep_larger_than(candidate)
         elif error.fault != "provider":
             self.waiting = []
         elif self._counts_against(candidate, error):
             rest = self._relay.cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
             await self._runtime.settle(self._relay.cooldowns.rest(candidate.key, rest))
+
+    def keep_larger_than(self, candidate: Candidate) -> None:
+        """After an overflow, only a window that is known to be larger is worth a try."""
+        window = candidate.window_for(self.routed_model) or inf
+        self.waiting = [each for each in self.waiting if (each.window_for(self.routed_model) or 0) > window]
 
     async def disown(self, exchange: Exchange[Any]) -> None:
         """The upstream sees one key for all users, so what goes up must not name another user's things."""
@@ -113,7 +119,8 @@ class Plan:
         incoming = self._incoming
         if incoming.target.framing not in (None, incoming.client.framing):
             return None
-        return Bridge(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model)
+        streaming = bool(incoming.target.streaming or self.parsed().get("stream"))
+        return Bridge(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model, streaming=streaming)
 
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]

@@ -10,12 +10,13 @@ from ..records import Reply
 from ..request.body import RequestBody
 from ..support.codec import Json, dumps
 from ..tokens import estimate_tokens
+from ._call import as_failure
 from ._flow import Flow
 from ._http import IO
 from ._incoming import Incoming
 from ._models import describe_models
 from ._options import Options
-from ._plan import Plan
+from ._plan import OVERFLOW, Plan
 from ._relay import Relay
 from ._report import CLIENT_LEFT, Report
 from ._request_body import as_bytes, check_type
@@ -137,6 +138,8 @@ class RelayedRequest:
             except RequestError as refusal:  # another candidate may have what this one lacks
                 if estimate := await self._estimate(refusal):
                     return estimate
+                if refusal.code == OVERFLOW:
+                    plan.keep_larger_than(candidate)
                 refusals.append(refusal)
                 continue
             if report.attempts:
@@ -148,9 +151,14 @@ class RelayedRequest:
             await plan.give_up(candidate, error)
             if error.status in (401, 403) and error.fault == "provider" and not self.in_process:
                 reply = _key_refused(exchange, error)
-        if reply is None:
-            raise next((each for each in refusals if each.code != "unsupported_route"), refusals[0])
-        return reply
+        return reply or self._unsendable(next((r for r in refusals if r.code != "unsupported_route"), refusals[0]))
+
+    def _unsendable(self, refusal: RequestError) -> Reply:
+        """An overflow is told as a provider would tell it, or Codex would not compact."""
+        if refusal.code != OVERFLOW or not (stand_in := self._plan.stand_in()):
+            raise refusal
+        self._report.error = refusal
+        return stand_in.fail(as_failure(refusal))
 
     async def _succeed(self, exchange: Exchange[Any], reply: Reply) -> Reply:
         if exchange.streaming:

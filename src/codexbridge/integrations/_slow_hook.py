@@ -3,9 +3,10 @@
 import asyncio
 from math import inf
 
-from ..errors import RequestError, UpstreamError
+from ..errors import UpstreamError
 from ..records import Reply
 from ..request.body import RequestBody
+from ._call import as_failure
 from ._http import AsyncHttpClient, async_io
 from ._incoming import Incoming
 from ._options import Options
@@ -53,11 +54,11 @@ class _HookedRequest(RelayedRequest):
         elif (reply := self._starting.result()).status == 200:
             return reply.body
         error = self._report.outcome
-        if isinstance(error, RequestError):
-            error = UpstreamError(error.message, code=error.code, status=error.status)
-        return self._stand_in.close(error)
+        return self._stand_in.close(error and as_failure(error))
 
     def abort(self, error: UpstreamError) -> bytes:
+        if self._starting is asyncio.current_task():  # the hook has raised, and `read` will say so
+            return super().abort(error)
         if self._starting is not None:
             self._starting.cancel()
         ending, was_open_early, self._is_open_early = super().abort(error), self._is_open_early, False

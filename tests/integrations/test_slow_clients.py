@@ -1,0 +1,82 @@
+"""A client on a real socket that stalls is let go."""
+
+import json
+import socket
+import time
+from contextlib import contextmanager, suppress
+from itertools import repeat
+
+import httpx2
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Route
+
+from codexbridge import Limits
+from codexbridge.integrations import Relay, Timeouts
+from codexbridge.integrations.starlette import respond
+from codexbridge.testing import serve
+from tests.integrations.rig import eventually, question, understood
+
+BODY = json.dumps(question()).encode()
+
+
+@contextmanager
+def service(model, **options):
+    records = []
+    relay = Relay(model, on_record=records.append, **options)
+
+    async def route(request):
+        return await respond(request, relay)
+
+    with serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])])) as url:
+        yield url, records
+
+
+def connect(url, length):
+    client = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=10)
+    client.sendall(b"POST /v1/responses HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\n")
+    client.sendall(b"content-length: %d\r\n\r\n" % length)
+    return client
+
+
+def test_a_client_that_stalls_its_body_gets_408_and_is_hung_up_on():
+    with service(lambda _: "Hi", timeouts=Timeouts(client_body=0.1)) as (url, records), connect(url, 99) as client:
+        client.sendall(b"{")
+        assert client.makefile("rb").read().startswith(b"HTTP/1.1 408")
+    assert records[0].error == "request_timeout"
+
+
+def test_a_trickle_does_not_put_the_limit_off_for_ever():
+    with service(lambda _: "Hi", timeouts=Timeouts(client_body=0.3)) as (url, records), connect(url, 500) as client:
+        with suppress(OSError):
+            while not records:
+                client.sendall(b" ")
+                time.sleep(0.02)
+        assert eventually(lambda: records) and records[0].status == 408
+
+
+def test_a_client_that_never_reads_is_let_go():
+    def endless(request):
+        yield from repeat("x" * 20_000)
+
+    with service(endless, timeouts=Timeouts(client_read=0.2)) as (url, records), connect(url, len(BODY)) as client:
+        client.sendall(BODY)
+        assert eventually(lambda: records)
+    assert (records[0].outcome, records[0].error) == ("abandoned", "client_stalled")
+
+
+def test_waiting_for_the_model_is_not_held_against_the_client():
+    def slow(request):
+        yield "One, "
+        time.sleep(0.7)
+        yield "two."
+
+    with service(slow, timeouts=Timeouts(client_read=0.3)) as (url, _):
+        assert understood(httpx2.post(f"{url}/v1/responses", json=question()).content).text == "One, two."
+
+
+@pytest.mark.parametrize("content", [BODY, [BODY]], ids=["declared", "chunked"])
+def test_a_body_over_the_limit_is_refused(content):
+    with service(lambda _: "Hi", limits=Limits(request_bytes=10)) as (url, _):
+        reply = httpx2.post(f"{url}/v1/responses", content=content, headers={"content-type": "application/json"})
+    assert reply.status_code == 413
