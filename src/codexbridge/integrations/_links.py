@@ -9,7 +9,6 @@ from typing import Protocol
 
 from ..errors import UpstreamError
 from ._runtime import in_thread, on_helper_loop
-from ._runtime import run_sync as run_sync
 
 _READ_AHEAD_BYTES = 1 << 16
 _CLOSED = "The upstream's reply was closed."

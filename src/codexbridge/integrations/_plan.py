@@ -1,9 +1,10 @@
 """What one request asks for, which candidates are to get it, and in what form."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import inf
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct, json
 
@@ -24,6 +25,9 @@ from ._options import Options
 from ._relay import Relay
 from ._routing import check_allowed
 from ._runtime import Runtime
+
+if TYPE_CHECKING:
+    from ..request.mends import Mend
 
 OVERFLOW = "context_length_exceeded"
 _LONGEST_REST_SECONDS = 3600
@@ -66,7 +70,7 @@ class Plan:
         candidates = self._relay.routes[self.route]
         self.waiting = await self._ordered(candidates) if len(candidates) > 1 else list(candidates)
 
-    async def begin(self, candidate: Candidate) -> Exchange[Any]:
+    async def begin(self, candidate: Candidate, mends: "Sequence[Mend]") -> Exchange[Any]:
         """Raises `RequestError` if this candidate cannot take the request."""
         incoming, key, profile = self._incoming, candidate.api_key, candidate.profile
         if incoming.client.draws and not RULES[profile.protocol].draws:
@@ -76,11 +80,11 @@ class Plan:
             # Forwarded reasoning state has no label, so it is taken to be the first choice's. Any other provider's
             # traffic is translated, which withholds that state and labels its own.
             try:
-                return await self._begin(candidate, _translating(candidate), key)
+                return await self._begin(candidate, _translating(candidate), key, mends)
             except RequestError:
                 if _STATE.search(self.data):
                     raise
-        return await self._begin(candidate, profile, key)
+        return await self._begin(candidate, profile, key, mends)
 
     async def give_up(self, candidate: Candidate, error: UpstreamError) -> None:
         """Take note of a failure, and keep waiting only those candidates that could do better."""
@@ -180,7 +184,9 @@ class Plan:
         own: Any = next((body[key] for key in self._incoming.client.conversation_keys if key in body), [])
         return conversation_mark(body, [*(self.turn.history or []), *(own if isinstance(own, list) else [own])])
 
-    async def _begin(self, candidate: Candidate, profile: Profile, api_key: str | None) -> Exchange[Any]:
+    async def _begin(
+        self, candidate: Candidate, profile: Profile, api_key: str | None, mends: "Sequence[Mend]"
+    ) -> Exchange[Any]:
         incoming, turn, options = self._incoming, self.turn, self._options
         bridge = self._relay._bridge(incoming.protocol, profile)
         if options.get("text_filter") or options.get("on_call"):
@@ -194,6 +200,7 @@ class Plan:
             api_key=api_key,
             history=turn.history,
             edited=self._edited,
+            mends=mends,
         )
         exchange = await self._runtime.compute(inf if turn.history else len(self.data), begin)
         await self.disown(exchange)

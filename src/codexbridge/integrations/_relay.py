@@ -12,6 +12,7 @@ from ..stream.ending import TerminalHook
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
 from ._candidate import Candidate
 from ._cooldowns import Cooldowns
+from ._lessons import Lessons
 from ._record import RequestRecord
 from ._routing import Router, Upstreams
 from ._searxng import SearchFunction
@@ -60,6 +61,7 @@ class Relay:
         self.on_request = on_request
         self.search = search
         self.tracer = tracer
+        self._lessons = Lessons()
         self._router = Router(upstreams)
         self._bridge = partial(
             Bridge,

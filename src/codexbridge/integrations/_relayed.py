@@ -22,8 +22,6 @@ from ._report import CLIENT_LEFT, Report
 from ._request_body import as_bytes, check_type
 from ._sender import Sender
 
-_CAPTURE_BYTES = 4 << 20
-
 
 class _Phase(Enum):
     WAITING = auto()
@@ -47,8 +45,7 @@ class RelayedRequest:
         self.timeouts = options.get("timeouts") or relay.timeouts
         self._runtime, self._options = io.runtime, options
         self._plan = Plan(relay, io.runtime, incoming, options)
-        keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
-        self._sender = Sender(relay, io, self._plan, self.timeouts, keep_bytes)
+        self._sender = Sender(relay, io, self._plan, options, self.timeouts)
         self._report = Report(relay, incoming, options, self._plan, self._sender.attempts)
         self.request_id = self._report.request_id
         self._phase = _Phase.WAITING
@@ -104,11 +101,8 @@ class RelayedRequest:
     async def close(self) -> None:
         self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
         phase, self._phase = self._phase, _Phase.CLOSED
-        if phase is not _Phase.CLOSED:
-            # A server may cancel its handler when the client leaves, and the record must not be lost to that.
-            await self._runtime.uncancelled(self._wind_up(phase))
-
-    async def _wind_up(self, phase: _Phase) -> None:
+        if phase is _Phase.CLOSED:
+            return
         try:
             await self._report.deliver(self._runtime)
             if phase is _Phase.LINGERING and self._sender.flow:  # the client left on its ending, as Codex does
@@ -128,13 +122,13 @@ class RelayedRequest:
         raise RequestError(f"There is no {self.incoming.method} API at this path.", code="unknown_route", status=404)
 
     async def _relay(self, body: RequestBody) -> Reply:
-        plan, report = self._plan, self._report
+        plan = self._plan
         await plan.make(as_bytes(body, self.relay.limits))
         reply, refusals = None, []
         while plan.waiting:
             candidate = plan.waiting.pop(0)
             try:
-                exchange = await plan.begin(candidate)
+                reply, exchange, error = await self._sender.ask(candidate)
             except RequestError as refusal:  # another candidate may have what this one lacks
                 if estimate := await self._estimate(refusal):
                     return estimate
@@ -142,10 +136,6 @@ class RelayedRequest:
                     plan.keep_larger_than(candidate)
                 refusals.append(refusal)
                 continue
-            if report.attempts:
-                given_up = report.attempts[-1]
-                report.failovers.append(f"{given_up.candidate.name}:{given_up.exchange.record.error}")
-            reply, error = await self._sender.ask(candidate, exchange)
             if error is None:
                 return await self._succeed(exchange, reply)
             await plan.give_up(candidate, error)

@@ -1,8 +1,10 @@
 """Writes up a request that has ended."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from inspect import isawaitable
+from itertools import pairwise
 from secrets import token_hex
 from time import monotonic, time
 from typing import Any
@@ -38,7 +40,7 @@ _UNSENT: dict[str, Any] = {
 
 
 class Report:
-    """The loop fills in its attributes as it goes."""
+    """`attempts` is the list that the loop adds to."""
 
     def __init__(self, relay: Relay, incoming: Incoming, options: Options, plan: Plan, attempts: list[Attempt]) -> None:
         self._incoming, self._plan, self._user = incoming, plan, options.get("user", "")
@@ -52,7 +54,6 @@ class Report:
         self._arrived, self._began = time(), monotonic()
         self.request_id = f"req_{token_hex(12)}"
         self.attempts = attempts
-        self.failovers: list[str] = []
         self.error: RequestError | UpstreamError | None = None
         """One that overrules how the last attempt ended."""
 
@@ -63,23 +64,44 @@ class Report:
         return self.error or (ending.error if ending else None)
 
     async def deliver(self, runtime: Runtime) -> None:
-        """An observer that raises is logged: the client has its answer, and the other observers are still told."""
-        error, news = self.outcome, list[tuple[Callable[[Any], object], object]]()
+        """A server may cancel its handler when the client leaves, so whatever has to wait is shielded from that."""
+        error = self.outcome
         if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
             log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
-        if self._on_capture:
-            news += [(self._on_capture, capture) for capture in self._captures()]
+        work = self._deliver(runtime)
+        await (runtime.uncancelled(work) if error else work)
+
+    async def _deliver(self, runtime: Runtime) -> None:
+        pending = self._tell(self._on_capture, self._captures()) if self._on_capture else []
         if self._on_record or self._trace:
-            sizes = [len(self._plan.data), *(len(attempt.call.body) for attempt in self.attempts)] if error else [0]
+            sizes = [len(self._plan.data), *(len(each.call.body) for each in self.attempts)] if self.outcome else [0]
             record = await runtime.compute(_SEARCHES * max(sizes), self._record)
-            news += [(observer, record) for observer in self._on_record]
             if self._trace:
                 self._trace.write(self.attempts, record, self._plan.routed_model)
-        for observer, item in news:
-            try:
-                await runtime.settle(observer(item))
-            except Exception:
-                log.exception("An observer failed. (%s)", self.request_id)
+            for observer in self._on_record:
+                pending += self._tell(observer, [record])
+        if pending:
+            await runtime.uncancelled(self._wait_for(pending, runtime))
+
+    def _tell(self, observer: Callable[[Any], object], news: Iterable[object]) -> list[Awaitable[object]]:
+        results = []
+        for each in news:
+            with self._logging_faults():
+                results.append(observer(each))
+        return [result for result in results if result is not None and isawaitable(result)]
+
+    async def _wait_for(self, pending: list[Awaitable[object]], runtime: Runtime) -> None:
+        for each in pending:
+            with self._logging_faults():
+                await runtime.settle(each)
+
+    @contextmanager
+    def _logging_faults(self) -> Iterator[None]:
+        """The client is still to get its answer, and the other observers their news."""
+        try:
+            yield
+        except Exception:
+            log.exception("An observer failed. (%s)", self.request_id)
 
     def _record(self) -> RequestRecord:
         known = _UNSENT | (self._of_attempt(self.attempts[-1]) if self.attempts else {})
@@ -90,7 +112,11 @@ class Report:
             path=self._incoming.path[:_LONGEST_NAME],
             model=self._plan.model[:_LONGEST_NAME],
             duration_seconds=monotonic() - self._began,
-            failovers=tuple(self.failovers),
+            failovers=tuple(
+                f"{one.candidate.name}:{one.exchange.record.error}"
+                for one, following in pairwise(self.attempts)
+                if following.candidate is not one.candidate
+            ),
             time=datetime.fromtimestamp(self._arrived, UTC).isoformat(timespec="milliseconds"),
             request_id=self.request_id,
             user=self._user,
@@ -119,7 +145,6 @@ class Report:
 
     def _of_attempt(self, attempt: Attempt) -> dict[str, Any]:
         record = attempt.exchange.record
-        first = next(each for each in self.attempts if each.exchange is attempt.exchange)  # a search takes several
         waited = record.first_output_seconds
         usage = self._estimate(attempt, record.usage) if self._was_cut_short(attempt) else record.usage
         return {
@@ -129,7 +154,9 @@ class Report:
             "outcome": record.outcome,
             "usage": usage,
             "usage_estimated": usage != record.usage,
-            "first_output_seconds": None if waited is None else waited + first.call.began - self._began,
+            "first_output_seconds": None
+            if waited is None
+            else waited + attempt.exchange._context.began - self._arrived,
             "diagnostics": record.diagnostics,
             "upstream_request_id": attempt.upstream_request_id,
         }

@@ -2,9 +2,9 @@
 
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import UpstreamError
+from ..errors import RequestError, UpstreamError
 from ..exchange import Exchange
 from ..records import Reply
 from ..stream.driver import Stream
@@ -14,20 +14,71 @@ from ._candidate import Candidate
 from ._flow import Flow, Host
 from ._http import IO
 from ._links import Link
+from ._options import Options
 from ._plan import Plan
 from ._relay import Relay
+
+if TYPE_CHECKING:
+    from ..request.mends import Mend
+
+_CAPTURE_BYTES = 4 << 20
+_MOST_MENDS = 4
+
+
+class Outcome(NamedTuple):
+    reply: Reply
+    """The whole reply, the opening of a stream, or the answer for a failure that came before either."""
+    exchange: Exchange[Any]
+    error: UpstreamError | None
 
 
 class Sender:
     """`attempts` has every request that went up. `flow` reads the latest stream."""
 
-    def __init__(self, relay: Relay, io: IO, plan: Plan, timeouts: Timeouts, keep_bytes: int) -> None:
-        self._relay, self._io, self._plan, self._timeouts, self._keep_bytes = relay, io, plan, timeouts, keep_bytes
+    def __init__(self, relay: Relay, io: IO, plan: Plan, options: Options, timeouts: Timeouts) -> None:
+        self._relay, self._io, self._plan, self._timeouts = relay, io, plan, timeouts
+        self._asker = options.get("owner"), options.get("user")
+        self._keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
         self.attempts: list[Attempt] = []
         self.flow: Flow[Any] | None = None
 
-    async def ask(self, candidate: Candidate, exchange: Exchange[Any]) -> tuple[Reply, UpstreamError | None]:
-        """The whole reply, the opening of a stream, or the failure that came before either."""
+    async def ask(self, candidate: Candidate) -> Outcome:
+        """Raises `RequestError` if the request cannot be put to this candidate at all."""
+        scope = *self._asker, candidate.key, candidate.model or self._plan.routed_model
+        mends = self._relay._lessons.recall(scope)
+        known = len(mends)
+        outcome = await self._ask_once(candidate, await self._plan.begin(candidate, mends))
+        while outcome.error and len(mends) < known + _MOST_MENDS:
+            if not (mended := await self._mended(candidate, outcome.exchange, outcome.error, mends)):
+                break
+            outcome = await self._ask_once(candidate, mended)
+        # Where the host does not say who is asking, a lesson would hold for everybody.
+        if len(mends) > known and outcome.error is None and self._asker != (None, None):
+            self._relay._lessons.learn(scope, mends)
+        return outcome
+
+    def abort(self, error: UpstreamError) -> bytes:
+        """Returns the stream's ending."""
+        ending = self.flow.abort(error) if self.flow else b""
+        if self.attempts:
+            self.attempts[-1].link.abort(error)
+        return ending if isinstance(ending, bytes) else b""
+
+    async def _mended(
+        self, candidate: Candidate, refused: Exchange[Any], error: UpstreamError, mends: "list[Mend]"
+    ) -> Exchange[Any] | None:
+        """An exchange without what the refusal names, if there is one. Its mend is added to `mends`."""
+        body = refused.request.body
+        if error.fault == "host" or not (mend := await self._io.runtime.compute(len(body), refused.mend, error)):
+            return None
+        mends.append(mend)
+        try:
+            exchange = await self._plan.begin(candidate, mends)
+        except RequestError:  # the provider's own reason tells the client more
+            return None
+        return None if exchange.request.body == body else exchange
+
+    async def _ask_once(self, candidate: Candidate, exchange: Exchange[Any]) -> Outcome:
         await self._send(candidate, exchange)
         if exchange.streaming:
             reply = await self._open(exchange)
@@ -38,14 +89,7 @@ class Sender:
         attempt = self.attempts[-1]
         if attempt.error or not exchange.streaming:
             await attempt.close()
-        return reply, attempt.error
-
-    def abort(self, error: UpstreamError) -> bytes:
-        """Returns the stream's ending."""
-        ending = self.flow.abort(error) if self.flow else b""
-        if self.attempts:
-            self.attempts[-1].link.abort(error)
-        return ending if isinstance(ending, bytes) else b""
+        return Outcome(reply, exchange, attempt.error)
 
     async def _send(self, candidate: Candidate, exchange: Exchange[Any]) -> Link:
         attempt = Attempt(candidate, exchange, self._io.runtime, self._timeouts, self._keep_bytes)
