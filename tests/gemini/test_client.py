@@ -7,6 +7,7 @@ import pytest
 
 from codexbridge import Bridge, RequestError, get_profile, strip_envelopes
 from codexbridge.testing import Call, Failure, Reasoning, Turn, check, read, render
+from codexbridge.tokens import estimate_tokens
 
 from .helpers import ARRAY, HELLO, STREAM, WHOLE, ask, call, chunk, codes, model, result, sent, sse, text, user
 
@@ -257,3 +258,16 @@ def test_hooks_see_and_change_a_gemini_clients_traffic(upstream):
     told = read(stream.feed(capture) + stream.close(), "gemini")
     assert b"HELLO." in exchange.request.body
     assert told.text.startswith("SO.") and "rm" not in [each.name for each in told.calls]
+
+
+def test_what_a_user_set_in_the_profile_reaches_a_request_that_passes_through():
+    profile = get_profile("gemini-api").derive(max_output_tokens=50, extra_body={"generationConfig": {"seed": 1}})
+    body = sent(profile, generation_config={"max_output_tokens": 99})
+    assert body == HELLO | {"generationConfig": {"maxOutputTokens": 50, "seed": 1}}
+    picture = {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}
+    assert "Left out" in json.dumps(sent(profile.derive(images="none"), user(picture)))
+
+
+def test_a_count_may_wrap_a_whole_request():
+    wrapped = {"generate_content_request": {**HELLO, "system_instruction": user(text("word " * 100))}}
+    assert estimate_tokens(wrapped, protocol="gemini") > estimate_tokens(HELLO, protocol="gemini") + 100

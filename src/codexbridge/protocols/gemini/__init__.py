@@ -18,9 +18,6 @@ from .wire import OPTIONS
 from .writer import GeminiWriter, error_body
 
 _MODEL = "/models/(?P<model>.+)"
-_OWN_SETTINGS = "responseModalities responseMimeType responseJsonSchema mediaResolution imageConfig speechConfig"
-_OWN_OPTIONS = ["safetySettings", "toolConfig.retrievalConfig"]
-_OWN_OPTIONS += [f"generationConfig.{name}" for name in _OWN_SETTINGS.split()]
 
 
 def _find_key(headers: Mapping[str, str], query: str) -> str | None:
@@ -67,8 +64,7 @@ PROTOCOL = Protocol(
         side_path=lambda path, operation: path.replace(":generateContent", ":countTokens"),
         plain={
             "key_header": "x-goog-api-key",
-            "fields": {ours: f"generationConfig.{theirs}" for theirs, ours in OPTIONS.items()}
-            | {name: name for name in _OWN_OPTIONS},
+            "fields": {ours: f"generationConfig.{theirs}" for theirs, ours in OPTIONS.items()},
             "efforts": levels("auto low medium high", _thinking),
             "formats": ("json_object", "json_schema"),
             "opens_with_user": True,

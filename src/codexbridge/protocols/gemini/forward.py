@@ -4,21 +4,34 @@ from collections.abc import Iterator
 
 from ...request.context import Context
 from ...request.envelope import Opener
+from ...request.forwarded import Layout
 from ...support.codec import Json
 from ..fields import objects_in
 from .framing import ARRAY
 from .signatures import PLACEHOLDER, is_ours, unpack
+from .wire import respelled
+
+# Only the profile's constants, refused fields and token limit apply. Google itself judges the rest.
+_LAYOUT = Layout(conversation="contents", effort="", format_type="", schema_key="", read_media=lambda part: None)
 
 
 def accepts(body: Json, context: Context) -> bool:
-    """Two things take a translation: an array for the client, and putting this provider's state back in its places."""
-    label = f".{context.profile.issuer}."
+    """It takes a translation to write an array, to edit the history, or to put this provider's state back in place."""
+    profile = context.profile
+    if context.framing is ARRAY or not (profile.images == "all" and profile.files and profile.replays_state):
+        return False
     envelopes = (each.envelope for _, part, key in _our_signatures(body) for each in unpack(part[key]) or ())
-    return context.framing is not ARRAY and all(each.endswith(".") or label not in each for each in envelopes)
+    return all(each.endswith(".") or f".{profile.issuer}." not in each for each in envelopes)
 
 
 def fit(body: Json, context: Context) -> bool:
-    return body.pop("model", None) is not None  # the path names it
+    """A profile names fields in camel case, so a body that it changes goes up in that spelling."""
+    names_model = body.pop("model", None) is not None  # the path does that
+    if not _LAYOUT.fit(fitted := respelled(body), context):
+        return names_model
+    body.clear()
+    body.update(fitted)
+    return True
 
 
 def unwrap(body: Json, opener: Opener) -> None:

@@ -53,7 +53,7 @@ def _write_tools(body: Json, request: Request, profile: Profile, log: Diagnostic
         if search.allowed_domains or search.blocked_domains:
             log.degraded("tool.hosted", "tools[web_search]", f"{profile.name} cannot limit a search by domain")
     if request.tools:
-        if tools and SEARCH_WITH_TOOLS in profile.fields:
+        if tools and profile.wire_name(SEARCH_WITH_TOOLS):
             request.options[SEARCH_WITH_TOOLS] = True
         elif search:
             log.dropped("tool.hosted", "tools[web_search]", f"{profile.name} cannot search beside other tools here")
