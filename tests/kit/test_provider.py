@@ -40,7 +40,7 @@ def sdk(vendor, provider):
 def test_the_openai_sdk_reads_a_chat_turn(stream):
     api = sdk(openai.OpenAI, ScriptedProvider([TURN])).chat.completions
     if stream:
-        with api.stream(model="m", messages=ASK) as events:
+        with api.stream(model="m", messages=ASK, stream_options={"include_usage": True}) as events:
             completion = events.get_final_completion()
     else:
         completion = api.create(model="m", messages=ASK)
@@ -157,3 +157,23 @@ def test_the_app_streams_drops_and_stalls_on_a_real_socket():
         while not provider.requests[-1].abandoned and time.monotonic() < deadline:
             time.sleep(0.01)
     assert [request.abandoned for request in provider.requests] == [False, False, True]
+
+
+def test_a_chat_stream_has_usage_only_when_asked():
+    provider = ScriptedProvider(lambda request: Turn("Hi.", usage=Usage(3, 2)))
+    with httpx2.Client(transport=provider.transport) as http:
+        for asked in False, True:
+            body = opening("chat", stream=True) | {"stream_options": {"include_usage": asked}}
+            assert (b'"usage"' in http.post("http://127.0.0.1/chat/completions", json=body).content) == asked
+
+
+def test_a_gemini_signature_must_come_back_on_its_own_call():
+    provider = ScriptedProvider([Turn(Call("add", signature="c2ln"), Call("add")), "Done."])
+    url, request = "http://127.0.0.1/v1beta/models/m:generateContent", opening("gemini")
+    with httpx2.Client(transport=provider.transport) as http:
+        request = follow_up("gemini", request, http.post(url, json=request).content)
+        first, second = request["contents"][1]["parts"]
+        second["thoughtSignature"] = first.pop("thoughtSignature")
+        assert "not on the call" in http.post(url, json=request).text
+        first["thoughtSignature"] = second.pop("thoughtSignature")
+        assert http.post(url, json=request).status_code == 200

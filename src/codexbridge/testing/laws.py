@@ -124,6 +124,8 @@ def meaning_is_kept(route: Route, case: Case) -> None:
     explained = expected.ending == "filter" and (expected.refusal or _words(got)[1] != _words(expected)[1])
     endings |= {"stop", "filter"} if explained or (expected.refusal and expected.ending == "stop") else set()
     _expect(got.ending in endings, f"the ending is {got.ending!r} and not {expected.ending!r}", output)
+    if expected.ending in ("error", "cut") and not expected.parts:
+        return  # only the failure is stated, as in the gateway's captures
     _same("the reasoning", _words(got)[0], _words(expected)[0])
     due = _words(expected)[1]
     text = _words(got)[1][: len(due) if explained else None]
