@@ -254,7 +254,8 @@ class Profile:
 
     def for_model(self, model: str) -> Self:
         """This profile under the first entry of `models` whose pattern matches, in any letter case."""
-        return self._variant_for(model[:_LONGEST_MODEL_NAME]) if self.models else self
+        variant: Self = self._variant_for(model[:_LONGEST_MODEL_NAME]) if self.models else self
+        return variant
 
     def wire_name(self, option: str) -> str | None:
         """The provider's name for an option, or None if it does not take it."""
@@ -267,6 +268,11 @@ class Profile:
         if self.notice_role == "user" or self.notice_role in self.roles:
             return self.notice_role
         return "system" if "system" in self.roles else "user"
+
+    @cached_property
+    def rewrites_schemas(self) -> bool:
+        """Whether any setting calls for a change in a tool's schema."""
+        return self.bare_refs or self.needs_items or bool(self.refused_keywords)
 
     def thinks_at(self, effort: str | None) -> bool:
         """Whether the model thinks when a client asks for this effort, or for none."""
@@ -294,15 +300,15 @@ class Profile:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without the caches
 
     @cached_property
-    def _variant_for(self) -> Callable[[str], Self]:
+    def _variant_for(self) -> Callable[[str], Any]:
         """Variants are made on first use, as making them all would slow the import."""
 
         @lru_cache(None)
-        def under(pattern: str) -> Self:
+        def under(pattern: str) -> Profile:
             return self.derive(**self.models[pattern], models=FrozenDict())
 
         @lru_cache(256)
-        def variant_for(model: str) -> Self:
+        def variant_for(model: str) -> Profile:
             matches = (pattern for pattern in self.models if fnmatchcase(model.lower(), pattern.lower()))
             return next(map(under, matches), self)
 

@@ -244,10 +244,11 @@ def test_a_long_answer_passes_a_wide_union():
     [
         {"anyOf": [{"const": number} for number in range(16_000)]},
         {"type": ["string"] * 2000},
+        {"anyOf": [{"pattern": f"a{number}"} for number in range(501)]},
         {"$ref": "#"},
         doubling(lambda ref: {"anyOf": [{"$ref": ref}] * 2}, 60),
     ],
-    ids=["many alternatives", "repeated types", "a circle", "a long chain"],
+    ids=["many alternatives", "repeated types", "many patterns", "a circle", "a long chain"],
 )
 def test_a_schema_past_the_limits_is_refused_before_the_model_is_asked(schema):
     with refused(RequestError, code="invalid_schema"):

@@ -223,3 +223,8 @@ def test_a_provider_that_labels_its_state_gets_none_that_is_unlabelled():
     for protocol, history in histories.items():
         assert b"theirs" in begin(protocol, protocol, history).request.body
         assert b"theirs" not in begin(protocol, profile(protocol, labels_state=True), history).request.body
+
+
+def test_stop_sequences_beyond_the_providers_count_and_a_role_that_it_lacks_are_made_up_for():
+    assert sent("chat", "openai-chat", stop=list("abcde"))["stop"] == list("abcd")
+    assert roles(sent("chat", profile("chat", roles=()), [developer("A"), user()])) == ["user", "user"]

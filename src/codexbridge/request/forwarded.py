@@ -30,32 +30,44 @@ class Layout(Struct, frozen=True, kw_only=True):
     read_media: Callable[[Json], Image | File | None]
 
     def accepts(self, body: Json, context: Context) -> bool:
-        """False where we must read the reply to give what the provider cannot: a format, or a stop sequence."""
+        """False where the provider lacks something that only translation can make up for."""
         profile = context.profile
         wanted = value_at(body, self.format_type)
-        if wanted in ("json_object", "json_schema") and wanted not in profile.formats:
+        if "system" not in profile.roles or (
+            wanted in ("json_object", "json_schema") and wanted not in profile.formats
+        ):
             return False
-        stops = [name for name in ("stop", "stop_sequences") if body.get(name) and name in profile.refused_fields]
-        return not (stops and profile.emulates_stop)
+        for name in "stop", "stop_sequences":
+            if (stops := body.get(name)) and profile.emulates_stop:
+                is_too_many = isinstance(stops, list) and len(stops) > (profile.max_stops or len(stops))
+                return not (is_too_many or name in profile.refused_fields)
+        return True
 
     def fit(self, body: Json, context: Context) -> bool:
         """Change `body` in place, and tell whether anything changed."""
         profile = context.profile
         options = body | {self.conversation: None}  # the edits below replace what they change, so this stays as it was
-        if profile.refused_fields:
-            _fit_refused_fields(body, context)
         mode = _fit_choice(body, self, context) if body.get("tools") else None
-        if profile.bare_refs or profile.needs_items or profile.refused_keywords:
+        if profile.rewrites_schemas:
             _fit_schemas(body, self, context)
         if context.target.operation == "generate":
             _fit_thinking(body, self, mode, context)
-            merge(body, profile.extra_body)
-            if context.streaming:
-                merge(body, profile.extra_body_when.get("streaming", {}))
-            if profile.max_output_tokens or profile.context_window:
-                _fit_limit(body, context)
+        fit_settings(body, context)
         media_changed = (profile.images != "all" or not profile.files) and _fit_media(body, self, context)
         return media_changed or options != body | {self.conversation: None}
+
+
+def fit_settings(body: Json, context: Context) -> None:
+    """The changes that are the same in every protocol. They replace the objects that they change."""
+    profile = context.profile
+    if context.target.operation == "generate":
+        merge(body, profile.extra_body)
+        if context.streaming and "streaming" in profile.extra_body_when:
+            merge(body, profile.extra_body_when["streaming"])
+    if profile.refused_fields:
+        _fit_refused_fields(body, context)
+    if (profile.max_output_tokens or profile.context_window) and context.target.operation == "generate":
+        _fit_limit(body, context)
 
 
 def objects_in(value: Any) -> list[Json]:

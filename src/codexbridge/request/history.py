@@ -110,9 +110,7 @@ class HistoryRepair:
     def _add_result(self, result: Result) -> None:
         asked = self._asked.get(result.call_id)
         if asked is None and not result.call_id and (asked := self._waiting_call()):
-            self._log.repaired(
-                "history.call_id", self._request.path(result.at), "a result with no id was paired by order"
-            )
+            self._log.repaired("history.call_id", self._request.path(result.at), "it was paired by order")
         if asked is None:
             self._add_stray(result)
             return

@@ -12,8 +12,7 @@ from ..support.codec import Json
 from ..support.validation import checked
 from .context import Context
 from .model import Reasoning, Request
-from .paths import merge as merge
-from .paths import put, take
+from .paths import merge, put, take
 from .rules import Rules
 from .window import fit_token_limit
 

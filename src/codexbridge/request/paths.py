@@ -7,10 +7,11 @@ from ..support.codec import Json
 
 
 def value_at(body: Mapping[str, Any], path: str) -> Any:
-    value: Any = body
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    outer, _, inner = path.partition(".")
+    value = body.get(outer)
+    if not inner:
+        return value
+    return value_at(value, inner) if isinstance(value, dict) else None
 
 
 def put(body: Json, path: str, value: Any) -> None:

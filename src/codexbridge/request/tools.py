@@ -70,7 +70,7 @@ def plan_tools(request: Request, context: Context, client: Rules, upstream: Rule
             planned[name] = _as_function(tool, name, context, client.schemas, upstream.schemas)
             schemas[name] = tool.parameters or planned[name].parameters or {}
     request.tools = list(planned.values())
-    if not upstream.schemas.takes_unicode_classes:
+    if planned and not upstream.schemas.takes_unicode_classes:
         _make_patterns_portable(request.tools, log)
     if request.web_search or request.hosted_tools:
         _plan_hosted_tools(request, context, upstream)
@@ -111,13 +111,18 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
     strict = tool.strict and (client is upstream or upstream.can_be_strict(parameters))
     if tool.strict and not strict:
         log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
-    parameters = fit_tool_schema(parameters, name, profile, log)
+    if profile.rewrites_schemas:
+        parameters = fit_tool_schema(parameters, name, profile, log)
     return Tool(name, description, parameters, strict, cache=kept_cache_mark(tool.cache, profile, log))
 
 
 def _make_patterns_portable(tools: list[Tool], log: Diagnostics) -> None:
-    encoded = dumps([tool.parameters for tool in tools])  # far quicker than a walk, and few schemas need one
-    for tool in tools if rb"\p{" in encoded or rb"\P{" in encoded else ():
+    # Few schemas hold a backslash, and looking for one in their encoding is far quicker than a walk.
+    if rb"\\" not in dumps([tool.parameters for tool in tools]):
+        return
+    for tool in tools:
+        if b"p{" not in dumps(tool.parameters).lower():
+            continue
         given, tool.parameters = tool.parameters, rewritten(tool.parameters, with_portable_patterns)
         if tool.parameters != given:
             log.degraded("tool.schema", f"tools[{tool.name}]", "a pattern with a Unicode class is only described")

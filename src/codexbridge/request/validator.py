@@ -5,6 +5,7 @@ takes it exponential time and memory. So it gets a copy of the schema in which e
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,6 +17,7 @@ from ..support.codec import Json, dumps, loads
 from .schemas import SCHEMA_MAPS, SCHEMA_SLOTS, member_of, objects_within, rewritten
 
 _MOST_SUBSCHEMAS = 10_000
+_MOST_PATTERNS = 500
 _LONGEST_CHAIN = 32  # of subschemas that apply to one value, each through the last; the library recurses on them
 _BYTES_FOR_PATTERNS = 8 << 20  # compiled, and shared among a schema's patterns
 _BYTES_FOR_ONE_PATTERN = 2 << 20
@@ -24,6 +26,7 @@ _WORK_PER_READING = 10  # of the meter, which is a call into Python
 
 _METER = "x-meter"
 _REFERENCES = ("$ref", "$dynamicRef")
+_ANCHORS = ("$anchor", "$dynamicAnchor")
 _ON_THE_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _COSTLY = frozenset((*SCHEMA_MAPS, *SCHEMA_SLOTS, "pattern", "uniqueItems"))
 _NOT_COPIED = frozenset(("$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", _METER))
@@ -92,12 +95,9 @@ class _MeteredCopy:
 
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._anchors = {
-            str(node[key]): node
-            for node in objects_within(root)
-            for key in ("$anchor", "$dynamicAnchor")
-            if key in node
-        }
+        objects = list(islice(objects_within(root), _MOST_SUBSCHEMAS + 1))
+        _require_few(objects)
+        self._anchors = {str(node[key]): node for node in objects for key in _ANCHORS if key in node}
         self._targets: list[Any] = [root]
         self._numbers = {id(root): 0}
         self._chains: dict[int, int] = {}
@@ -110,8 +110,7 @@ class _MeteredCopy:
 
     def _metered(self, node: Json) -> Json:
         self.nodes.append(node)
-        if len(self.nodes) > _MOST_SUBSCHEMAS:
-            raise ValueError(f"it has more than {_MOST_SUBSCHEMAS} subschemas")
+        _require_few(self.nodes)  # a part that is also a reference's target is copied twice
         for key in node.keys() & _REFERENCES:
             target = self._target(node.pop(key))
             if id(target) not in self._numbers:
@@ -154,6 +153,11 @@ class _MeteredCopy:
         return length
 
 
+def _require_few(nodes: list[Json]) -> None:
+    if len(nodes) > _MOST_SUBSCHEMAS:
+        raise ValueError(f"it has more than {_MOST_SUBSCHEMAS} subschemas")
+
+
 def _fit_patterns(nodes: list[Json]) -> tuple[RegexOptions, bool]:
     """Remove the patterns that the linear-time engine cannot take within their share of memory.
 
@@ -161,6 +165,8 @@ def _fit_patterns(nodes: list[Json]) -> tuple[RegexOptions, bool]:
     """
     patterns = {node["pattern"] for node in nodes if isinstance(node.get("pattern"), str)}
     patterns.update(pattern for node in nodes for pattern in member_of(node, "patternProperties", dict))
+    if len(patterns) > _MOST_PATTERNS:
+        raise ValueError(f"it has more than {_MOST_PATTERNS} different patterns")
     share = min(_BYTES_FOR_ONE_PATTERN, _BYTES_FOR_PATTERNS // (len(patterns) or 1))
     options = RegexOptions(size_limit=share, dfa_size_limit=share)
     unfit = {pattern for pattern in patterns if not _compiles(pattern, options)}

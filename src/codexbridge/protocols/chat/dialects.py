@@ -13,10 +13,18 @@ _OTHER_PARTS = ("tool_use", "tool_result", "image", "input_text", "output_text",
 def has_other_shapes(body: Json) -> bool:
     if "messages" not in body:
         return "input" in body  # a whole Responses body, which that protocol's reader takes
-    if text_at(body, "tool_choice.type") in _CHOICE_MODES or any(map(_is_flat, objects_in(body.get("tools")))):
+    if "tool_choice" in body and text_at(body, "tool_choice.type") in _CHOICE_MODES:
         return True
-    lists = [content for message in objects_in(body["messages"]) if type(content := message.get("content")) is list]
-    return any(part.get("type") in _OTHER_PARTS for content in lists for part in objects_in(content))
+    if "tools" in body and any(map(_is_flat, objects_in(body["tools"]))):
+        return True
+    for message in objects_in(body["messages"]):
+        if type(content := message.get("content")) is list and _has_other_parts(content):
+            return True
+    return False
+
+
+def _has_other_parts(content: Any) -> bool:
+    return any(part.get("type") in _OTHER_PARTS for part in objects_in(content))
 
 
 def in_chat_shapes(body: Json) -> Json:
@@ -35,8 +43,11 @@ def in_chat_shapes(body: Json) -> Json:
 
 
 def _is_flat(tool: Json) -> bool:
-    kind = tool.get("type")
-    return "name" in tool and kind in (None, "function", "custom") and not (tool.get("function") or tool.get("custom"))
+    return (
+        "name" in tool
+        and tool.get("type") in (None, "function", "custom")
+        and not (tool.get("function") or tool.get("custom"))
+    )
 
 
 def _wrapped(tool: Json) -> Json:
@@ -48,11 +59,10 @@ def _wrapped(tool: Json) -> Json:
 
 
 def _messages(message: Any) -> list[Any]:
-    parts = objects_in(message.get("content")) if isinstance(message, dict) else []
-    if not any(part.get("type") in _OTHER_PARTS for part in parts):
+    if not isinstance(message, dict) or not _has_other_parts(message.get("content")):
         return [message]
     results, calls, content = [], objects_in(message.get("tool_calls")), []
-    for part in parts:
+    for part in objects_in(message["content"]):
         if part.get("type") == "tool_result":
             results += _messages(
                 {"role": "tool", "tool_call_id": part.get("tool_use_id"), "content": part.get("content")}

@@ -36,21 +36,15 @@ def accepts(body: Json, context: Context) -> bool:
 
 
 def fit(body: Json, context: Context) -> bool:
-    wants_usage = value_at(body, "stream_options.include_usage")
-    may_ask = "stream_options" not in context.profile.refused_fields
-    if context.streaming and may_ask and not wants_usage:  # without the counts, the turn could not be billed
-        put(body, "stream_options.include_usage", True)
-    changes = [_LAYOUT.fit(body, context)]
-    context.adds_usage = context.streaming and not wants_usage and bool(value_at(body, "stream_options.include_usage"))
+    lacks_usage = context.streaming and not value_at(body, "stream_options.include_usage")
+    if lacks_usage and "stream_options" not in context.profile.refused_fields:
+        put(body, "stream_options.include_usage", True)  # without the counts, the turn could not be billed
+    is_changed = _LAYOUT.fit(body, context)
+    context.adds_usage = lacks_usage and bool(value_at(body, "stream_options.include_usage"))  # a profile may remove it
     messages = objects_in(body.get("messages"))
-    changes += [
-        fit_developer_role(messages, context),
-        _fit_reasoning(messages, context),
-        _fit_call_ids(messages, context),
-        _fit_file_parts(messages, context),
-        _alternate(body, messages, context),
-    ]
-    return context.adds_usage or any(changes)
+    for fit_messages in fit_developer_role, _fit_reasoning, _fit_call_ids, _fit_file_parts:
+        is_changed |= fit_messages(messages, context)
+    return _alternate(body, messages, context) or is_changed or context.adds_usage
 
 
 def _fit_reasoning(messages: list[Json], context: Context) -> bool:

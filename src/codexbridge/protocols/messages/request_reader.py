@@ -99,6 +99,8 @@ def _apply_updates(notices: list[wire.Message], request: Request) -> None:
 
 def _report_document_fields(raw: Json, log: Diagnostics) -> None:
     for block in raw, *objects_in(raw.get("content")):  # a document may be inside a tool's result
+        if block.get("type") != "document":
+            continue
         if value_at(block, "citations.enabled"):
             log.dropped("field.unsupported", "messages[].content[].citations", "a document cannot be cited elsewhere")
         if block.get("context") and value_at(block, "source.type") not in ("text", "content"):
@@ -122,7 +124,8 @@ def _read_blocks(role: str, blocks: list[wire.Block], at: int, request: Request,
             continue
         else:
             raw, path = request.body["messages"][at]["content"][position], f"messages[{at}].content[{position}]"
-            _report_document_fields(raw, log)
+            if kind in ("document", "tool_result"):
+                _report_document_fields(raw, log)
             if _read_item(role, block, raw, path, at, request):
                 message = None
                 continue

@@ -116,7 +116,8 @@ def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limit
         tool = CALL_KINDS[kind]
         add(Call(item.call_id or item.id or "", item.name or tool, arguments_of(item, tool), at, item.namespace, tool))
     elif kind in ("additional_tools", "tool_search_output"):
-        tools = checked(raw.get("tools") or [], list[wire.Tool], f"{path}.tools")
+        if isinstance(tools := item.tools or [], dict):
+            raise RequestError("it must be a list.", path=f"{path}.tools")
         read_tools(tools, raw.get("tools") or [], f"{path}.tools", request, log)
         if kind == "tool_search_output" and not runs_on_server(item):
             add(Result(item.call_id or "", [Text(f"These tools can now be called: {_names_of(tools)}.")], at))
