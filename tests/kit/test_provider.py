@@ -16,6 +16,8 @@ from codexbridge.testing import (
     ScriptedProvider,
     Turn,
     Usage,
+    follow_up,
+    opening,
     read,
     serve,
 )
