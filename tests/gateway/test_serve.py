@@ -93,7 +93,7 @@ def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(ups
     ours = settings["model_providers"][settings["model_provider"]]
     assert (ours["base_url"], ours["model_catalog_url"]) == (url, f"{url}/models")
     assert ours["experimental_bearer_token"], "without a key, Codex does not fetch the catalogue"
-    assert f"export ANTHROPIC_MODEL='{model}'\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS=32000\n" in claude
+    assert f"export ANTHROPIC_MODEL='{model}'\nexport CLAUDE_CODE_MAX_CONTEXT_TOKENS=41000\n" in claude
 
 
 def test_an_offer_of_http2_is_ignored_and_endless_headers_are_refused(upstream):

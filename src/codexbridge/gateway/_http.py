@@ -33,6 +33,10 @@ _log = logging.getLogger("codexbridge.server")
 _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
+class _Stream(web.StreamResponse):
+    _send_headers_immediately = False  # they go with the first events
+
+
 class _Connection(web.RequestHandler):
     """It can end the work that is done for its client, and does so once the client has left or stopped reading."""
 
@@ -172,11 +176,18 @@ async def _answer(call: RelayedRequest, request: web.BaseRequest, connection: _C
             reply = await call.start(await _body(call, request))
             if not call.streaming:
                 return _whole(reply)
-            response = web.StreamResponse(status=reply.status, headers=reply.headers | _SERVER)
-            write = (await response.prepare(request) or request.writer).write
-            await write(reply.body)
+            response = _Stream(status=reply.status, headers=reply.headers | _SERVER)
+            if request.version < HttpVersion11:
+                response.force_close()  # with no chunks, only that marks the end
+            await response.prepare(request)
+            data, write = reply.body, request.writer.write
             while call.streaming:
-                await write(await call.read())
+                if call.is_at_end:  # each write is a system call, so the last few are made as one
+                    data += await call.read()
+                else:
+                    await write(data)
+                    data = await call.read()
+            await response.write_eof(data)
     except RequestError as error:
         response = _whole(call.refuse(error))
         response.force_close()  # the rest of its body has not been read

@@ -1,23 +1,27 @@
 """Sends with aiohttp, which costs a third of httpx's CPU."""
 
+import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import SimpleNamespace
+from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from ..errors import UpstreamError
 from ..support.extras import needs
 from ._call import CONNECT_SECONDS, ERROR_BYTES, HttpCall
 from ._links import AsyncLink, Link
 
 with needs("gateway"):
     import aiohttp
+    from aiohttp.client_proto import ResponseHandler
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=60, sock_connect=CONNECT_SECONDS)
-_LONGEST_HEADER = 1 << 16
+_LONGEST_HEADER = _LONG_READ_BYTES = 1 << 16
 
 
 async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
@@ -40,14 +44,13 @@ class OwnSession:
 
     def send_call(self, call: HttpCall) -> Link:
         if self._session is None:
-            # A stream holds its connection to the end, so a cap on those would cap streams.
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
+                connector=_Connector(self._tls),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 trace_configs=[_REUSE_WATCH],
             )
         scheme, host = urlsplit(call.url)[:2]
-        return AsyncLink(_chunks(self._session, call, self._proxy_for(scheme, host)))
+        return _DirectLink(call, partial(_answer, self._session, call, self._proxy_for(scheme, host)))
 
     async def aclose(self) -> None:
         session, self._session = self._session, None
@@ -56,25 +59,25 @@ class OwnSession:
 
 
 def send_lent(session: aiohttp.ClientSession, call: HttpCall) -> Link:
-    async def chunks() -> AsyncIterator[bytes]:
+    async def answer() -> aiohttp.ClientResponse:
         # A cookie that one user's reply sets must not go out with another's request. aiohttp has no option for that
         # on one request, and a new session would lose the host's proxy and middleware.
         twin = copy(session)
         twin._cookie_jar, twin._trace_configs = aiohttp.DummyCookieJar(), [*session.trace_configs, _REUSE_WATCH]
         try:
-            async for chunk in _chunks(twin, call, None):
-                yield chunk
+            return await _answer(twin, call, None)
         finally:
             twin.detach()
 
-    return AsyncLink(chunks())
+    return _DirectLink(call, answer)
 
 
-async def _chunks(session: aiohttp.ClientSession, call: HttpCall, proxy: str | None) -> AsyncIterator[bytes]:
+async def _answer(session: aiohttp.ClientSession, call: HttpCall, proxy: str | None) -> aiohttp.ClientResponse:
+    """A success whose body is yet to be read."""
     body = bytearray()
     while True:
         try:
-            async with session.request(
+            response = await session.request(
                 "POST",
                 call.url,
                 headers=call.headers,
@@ -86,18 +89,96 @@ async def _chunks(session: aiohttp.ClientSession, call: HttpCall, proxy: str | N
                 auto_decompress=True,
                 max_field_size=_LONGEST_HEADER,
                 trace_request_ctx={"call": call},
-            ) as response:
-                read = response.content.readany
-                if call.answered(response.status, response.headers.items()):
-                    while chunk := await read():
-                        yield chunk
-                    return
-                while len(body) <= ERROR_BYTES and (chunk := await read()):
+            )
+            if call.answered(response.status, response.headers.items()):
+                return response
+            async with response:
+                while len(body) <= ERROR_BYTES and (chunk := await response.content.readany()):
                     body += chunk
         except Exception as fault:
             call.raise_unless_stale(fault)
         else:
             raise call.refusal(bytes(body))
+
+
+class _DirectLink(AsyncLink):
+    """Only the wait for the head takes a task, which saves a switch of tasks for each event.
+
+    aiohttp reads ahead by itself, and loses nothing when a read of the body is cancelled at its deadline.
+    """
+
+    def __init__(self, call: HttpCall, answer: Callable[[], Awaitable[aiohttp.ClientResponse]]) -> None:
+        async def opening() -> AsyncIterator[bytes]:
+            self._response = await answer()
+            yield b""
+
+        self._call, self._last_size = call, 0
+        self._response: aiohttp.ClientResponse | None = None
+        self._reading: asyncio.Task[Any] | None = None
+        super().__init__(opening())
+
+    @property
+    def has_ended(self) -> bool:
+        return self._response is not None and self._response.content.is_eof()
+
+    async def read(self, deadline: float, punctual: bool) -> bytes | None:
+        if self._response is None:
+            await super().read(deadline, punctual)
+            if self._response is None:
+                return None
+        if self._last_size > _LONG_READ_BYTES:  # a body that decompresses to much more must not hold the loop
+            await asyncio.sleep(0)
+        if deadline < self._alarm_at and not self.has_ended:
+            self._set_alarm(deadline)
+        task = self._reading = cast("asyncio.Task[Any]", asyncio.current_task(self._loop))
+        cancelling = task.cancelling()
+        try:
+            chunk = await self._response.content.readany()
+        except asyncio.CancelledError:
+            if self._reading is None and task.uncancel() <= cancelling:  # only the alarm has cancelled it
+                return None
+            raise
+        except Exception as fault:
+            if self._error is None:
+                self._call.raise_unless_stale(fault)
+            raise self._error or fault from None
+        finally:
+            self._reading = None
+        self._last_size = len(chunk)
+        return chunk
+
+    def abort(self, error: UpstreamError) -> None:
+        super().abort(error)
+        if self._response is not None and not self.has_ended:
+            self._error = self._error or error
+            self._response.close()
+
+    def _ring(self) -> None:
+        super()._ring()
+        reading, self._reading = self._reading, None
+        if reading is not None:
+            reading.cancel()
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__(limit=0, ssl=tls)  # a stream holds its connection to the end, so a cap would cap streams
+        self._factory = partial(_Protocol, loop=asyncio.get_running_loop())
+
+
+class _Protocol(ResponseHandler):
+    """aiohttp runs its parser again after each chunk that is read, even if it had not paused it."""
+
+    _was_paused = False
+
+    def pause_reading(self) -> None:
+        self._was_paused = True
+        super().pause_reading()
+
+    def resume_reading(self, *args: bool, **options: bool) -> None:
+        if self._was_paused:
+            self._was_paused = False
+            super().resume_reading(*args, **options)
 
 
 def _system_trust() -> ssl.SSLContext:

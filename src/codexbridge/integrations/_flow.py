@@ -77,6 +77,12 @@ class Flow(Generic[Out]):
         return self.stream.close(error)
 
     @property
+    def is_at_end(self) -> bool:
+        """Whether nothing is left to wait for. A link that cannot tell is taken to have more."""
+        stream = self.stream
+        return stream.ending is not None and stream.hold is None and getattr(self._link, "has_ended", False)
+
+    @property
     def early_error(self) -> UpstreamError | None:
         """The failure, if it came before any output."""
         return self.stream.ending.error if self.stream.ending and not self.stream.has_output else None

@@ -54,6 +54,11 @@ class RelayedRequest:
     def streaming(self) -> bool:
         return self._phase is _Phase.STREAMING or self._phase is _Phase.LINGERING
 
+    @property
+    def is_at_end(self) -> bool:
+        """Whether `read` can give all the rest without waiting for the upstream."""
+        return self._sender.flow is not None and self._sender.flow.is_at_end
+
     async def start(self, body: RequestBody) -> Reply:
         try:
             if not self.in_process:
