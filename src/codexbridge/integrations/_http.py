@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ..errors import BridgeError
 from ._call import HttpCall
-from ._httpx import own_client_options, send_async, send_blocking
+from ._httpx import send_async, send_blocking
 from ._links import Link
 from ._runtime import ASYNCIO, BLOCKING, Runtime
 
@@ -37,12 +37,6 @@ AsyncHttpClient: TypeAlias = _ClosesAsync | _AiohttpSession
 class IO(NamedTuple):
     send: Callable[[HttpCall], Link]
     runtime: Runtime
-
-
-def client_options() -> dict[str, Any]:
-    import httpx2
-
-    return own_client_options(httpx2)
 
 
 def blocking_io(http: HttpClient | None) -> IO:

@@ -24,12 +24,13 @@ from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
 from ._routing import check_allowed
-from ._runtime import Runtime
+from ._runtime import Runtime, run_sync
 
 if TYPE_CHECKING:
     from ..request.mends import Mend
 
 OVERFLOW = "context_length_exceeded"
+_SKIM = 0.1  # what a look at a body costs, as a share of translating it
 _LONGEST_REST_SECONDS = 3600
 _ANY_UPSTREAM = "responses"  # for a bridge that sends nothing: every client can be paired with this one
 _STATE = re.compile(rb'(?:encrypted_content|ignature|reasoning_details|redacted_thinking)"')
@@ -60,7 +61,7 @@ class Plan:
 
     async def make(self, data: bytes) -> None:
         self.data, runtime, allowed = data, self._runtime, self._options.get("models")
-        self.model = await runtime.compute(len(data), self._model_named)
+        self.model = await runtime.compute(len(data) * _SKIM, self._model_named)
         check_allowed(self.model, allowed)
         self.turn = await self._resolve()
         self._edited = await self._edit()
@@ -76,11 +77,11 @@ class Plan:
         if incoming.client.draws and not RULES[profile.protocol].draws:
             raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
         key = await self._runtime.run_blocking(key) if callable(key) else key
-        if self._home is not None and self._home.issuer != profile.issuer and can_forward(profile, incoming.protocol):
+        if self._home is not None and self._home.issuer != profile.issuer and self._home.protocol == profile.protocol:
             # Forwarded reasoning state has no label, so it is taken to be the first choice's. Any other provider's
             # traffic is translated, which withholds that state and labels its own.
             try:
-                return await self._begin(candidate, _translating(candidate), key, mends)
+                return await self._begin(candidate, _labelling(candidate), key, mends)
             except RequestError:
                 if _STATE.search(self.data):
                     raise
@@ -106,8 +107,8 @@ class Plan:
         if self._options.get("sole_owner"):
             return
         request, owner = exchange.request, self._options.get("owner")
-        # Reading `json` would have the body encoded again.
-        if ids := await self._runtime.compute(len(request.body), unowned_handles, cast(Json, request._json)):
+        unedited = cast(Json, request._json)  # reading `json` would have the body encoded again
+        if ids := await self._runtime.compute(len(request.body) * _SKIM, unowned_handles, unedited):
             turns = Conversations() if owner is None else self._relay.conversations
             await self._runtime.run_blocking(turns.disown, cast(Json, request.json), ids, owner or "")
 
@@ -129,6 +130,10 @@ class Plan:
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
 
+    @property
+    def _size(self) -> float:
+        return inf if self.turn.history else len(self.data)  # a stored history may be of any size
+
     def _counts_against(self, candidate: Candidate, error: UpstreamError) -> bool:
         """A model or an API that one client asks for in vain must not send the others elsewhere."""
         is_clients_choice = ("*" in self.route and not candidate.model) or self._incoming.target.operation != "generate"
@@ -146,7 +151,7 @@ class Plan:
     async def _resolve(self) -> PendingTurn:
         data, owner = self.data, self._options.get("owner")
         has_turns = self._incoming.client.with_history is not None
-        if not (has_turns and await self._runtime.compute(len(data), Conversations.uses_store, data)):
+        if not (has_turns and await self._runtime.compute(len(data) * _SKIM, Conversations.uses_store, data)):
             return PendingTurn(data)
         if owner is None:
             empty = Conversations(limits=self._relay.limits)  # holds no turn, and so refuses every id
@@ -157,18 +162,19 @@ class Plan:
 
     async def _edit(self) -> Request | None:
         hooks = [hook for hook in (self._relay.on_request, self._options.get("on_request")) if hook]
-
-        async def run_hooks(request: Request) -> None:
-            self.is_editing_a_stream = request.streaming
-            for hook in hooks:
-                await self._runtime.settle(hook(request))
-            self.is_editing_a_stream = False
-
-        if not hooks:
+        if not hooks or not (request := await self._runtime.compute(self._size, self._read)):
             return None
+        self.is_editing_a_stream = request.streaming
+        for hook in hooks:
+            await self._runtime.settle(hook(request))
+        self.is_editing_a_stream = False
+        return request
+
+    def _read(self) -> Request | None:
+        """The bridge only reads. The hooks run afterwards, so that reading can leave the event loop and they do not."""
         incoming, turn = self._incoming, self.turn
-        bridge = Bridge(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=run_hooks)
-        return await bridge.edit(turn.body, path=incoming.full_path, headers=incoming.headers, history=turn.history)
+        bridge = Bridge(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=lambda request: None)
+        return run_sync(bridge.edit(turn.body, path=incoming.full_path, headers=incoming.headers, history=turn.history))
 
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that failed lately go last, and not away: a poor chance beats a sure refusal."""
@@ -202,11 +208,11 @@ class Plan:
             edited=self._edited,
             mends=mends,
         )
-        exchange = await self._runtime.compute(inf if turn.history else len(self.data), begin)
+        exchange = await self._runtime.compute(self._size, begin)
         await self.disown(exchange)
         return exchange
 
 
 @lru_cache(64)
-def _translating(candidate: Candidate) -> Profile:
-    return candidate.profile.derive(repair=True)
+def _labelling(candidate: Candidate) -> Profile:
+    return candidate.profile.derive(labels_state=True)

@@ -7,6 +7,7 @@ from typing import Any
 from ..support.upstream_errors import clipped
 
 _LONGEST = 300
+_SLICE = 1 << 16
 _GAP = "…"
 _PHRASE = 3  # words in a row that are taken for a quotation
 _WORD = re.compile(r"\w+")
@@ -38,7 +39,9 @@ def _is_name(text: str, said: str) -> bool:
 
 def _quoted_places(words: list[str], said: str) -> set[int]:
     """An everyday word counts only as part of a phrase, or as the whole of one of the request's strings."""
-    plain = " " + " ".join(re.findall(r"\w+|\0", f"\0{said}\0")) + " "
+    # No other thread runs during one call of a pattern, so a long text is taken in slices, which overlap.
+    slices = (said[at : at + _SLICE + _LONGEST] for at in range(0, len(said), _SLICE))
+    plain = " ".join(["\0", *(" ".join(re.findall(r"\w+|\0", each)) for each in slices), "\0"])
     places = {at for at, word in enumerate(words) if not _is_everyday(word) and word in said}
     for length in range(1, _PHRASE + 1):
         for at in range(len(words) - length + 1):

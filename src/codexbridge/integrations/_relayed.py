@@ -37,10 +37,7 @@ class RelayedRequest:
     A client that is `in_process` is no web page, and the upstream's key is its own.
     """
 
-    def __init__(
-        self, relay: Relay, io: IO, incoming: Incoming, given_owner: str | None = None, /, **options: Unpack[Options]
-    ) -> None:
-        options.setdefault("owner", given_owner)
+    def __init__(self, relay: Relay, io: IO, incoming: Incoming, **options: Unpack[Options]) -> None:
         self.relay, self.incoming, self.in_process = relay, incoming, False
         self.timeouts = options.get("timeouts") or relay.timeouts
         self._runtime, self._options = io.runtime, options

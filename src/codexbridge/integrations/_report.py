@@ -83,14 +83,14 @@ class Report:
         if pending:
             await runtime.uncancelled(self._wait_for(pending, runtime))
 
-    def _tell(self, observer: Callable[[Any], object], news: Iterable[object]) -> list[Awaitable[object]]:
+    def _tell(self, observer: Callable[[Any], object], news: Iterable[object]) -> list[Awaitable[Any]]:
         results = []
         for each in news:
             with self._logging_faults():
                 results.append(observer(each))
         return [result for result in results if result is not None and isawaitable(result)]
 
-    async def _wait_for(self, pending: list[Awaitable[object]], runtime: Runtime) -> None:
+    async def _wait_for(self, pending: list[Awaitable[Any]], runtime: Runtime) -> None:
         for each in pending:
             with self._logging_faults():
                 await runtime.settle(each)

@@ -18,7 +18,7 @@ from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, Any]
-_LARGE_BYTES = 1 << 18  # below this, the work takes less time than an event loop can spare
+_LARGE_BYTES = 1 << 17  # below this, the work takes less time than an event loop can spare
 _STARTING = Lock()
 log = logging.getLogger("codexbridge")
 
