@@ -33,9 +33,8 @@ class Layout(Struct, frozen=True, kw_only=True):
         """False where the provider lacks something that only translation can make up for."""
         profile = context.profile
         wanted = value_at(body, self.format_type)
-        if "system" not in profile.roles or (
-            wanted in ("json_object", "json_schema") and wanted not in profile.formats
-        ):
+        lacks_format = wanted in ("json_object", "json_schema") and wanted not in profile.formats
+        if lacks_format or "system" not in profile.roles:
             return False
         for name in "stop", "stop_sequences":
             if (stops := body.get(name)) and profile.emulates_stop:

@@ -25,7 +25,7 @@ class HistoryRepair:
         self._depth = depth
         self._log = log
         self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
-        self._twins: dict[str, deque[Call]] = {}  # later calls of that turn with the same id
+        self._twins: dict[str, deque[Call]] = {}  # later calls in that turn which repeat the id, in order
         self._latest: Turn | None = None
         self._waiting: deque[Call] = deque()  # the latest turn's calls
         self._answered = 0
@@ -152,7 +152,9 @@ def with_user_messages_joined(history: list[Message | Turn]) -> list[Message | T
     """Some chat templates refuse two user messages in a row. Notices count, as they go up as user text."""
     joined = history[:1]
     for entry in history[1:]:
-        if type(entry) is Message and type(last := joined[-1]) is Message and (last.role == "user" or len(joined) > 1):
+        last = joined[-1]
+        is_after_instructions = len(joined) == 1 and type(last) is Message and last.role != "user"
+        if type(entry) is Message and type(last) is Message and not is_after_instructions:
             last.parts += entry.parts
             last.role = "user"
         else:

@@ -1,5 +1,7 @@
 """Tool planning: every tool that the client runs goes up as a function, under a choice that the provider takes."""
 
+import re
+
 from ..diagnostics import Diagnostics
 from ..errors import RequestError
 from ..profile import Profile, takes_native
@@ -11,6 +13,7 @@ from .options import kept_cache_mark
 from .rules import Rules, SchemaDialect
 from .schemas import fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
 
+_UNICODE_CLASS = re.compile(rb"\\\\[pP]\{")
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
 _INTEGER: Json = {"type": "integer"}
@@ -117,12 +120,10 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
 
 
 def _make_patterns_portable(tools: list[Tool], log: Diagnostics) -> None:
-    # Few schemas hold a backslash, and looking for one in their encoding is far quicker than a walk.
-    if rb"\\" not in dumps([tool.parameters for tool in tools]):
+    # Few schemas have one, and a search of their encoding is far quicker than a walk.
+    if not _UNICODE_CLASS.search(dumps([tool.parameters for tool in tools])):
         return
     for tool in tools:
-        if b"p{" not in dumps(tool.parameters).lower():
-            continue
         given, tool.parameters = tool.parameters, rewritten(tool.parameters, with_portable_patterns)
         if tool.parameters != given:
             log.degraded("tool.schema", f"tools[{tool.name}]", "a pattern with a Unicode class is only described")

@@ -43,11 +43,9 @@ def in_chat_shapes(body: Json) -> Json:
 
 
 def _is_flat(tool: Json) -> bool:
-    return (
-        "name" in tool
-        and tool.get("type") in (None, "function", "custom")
-        and not (tool.get("function") or tool.get("custom"))
-    )
+    """Whether its name stands at the top, and not inside `function` or `custom`."""
+    is_wrapped = tool.get("function") or tool.get("custom")
+    return "name" in tool and tool.get("type") in (None, "function", "custom") and not is_wrapped
 
 
 def _wrapped(tool: Json) -> Json:

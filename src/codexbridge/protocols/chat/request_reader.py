@@ -124,21 +124,31 @@ def _turn(message: wire.Message, raw: Json, parts: list[Part], at: int) -> list[
     details = message.reasoning_details or ()
     if details and not thought:
         thought = "".join([detail.text or detail.summary or "" for detail in details])
-    ours = [detail for detail in details if is_envelope(detail.data)] if details else ()
+    ours = [detail for detail in details if is_envelope(detail.data)] if details else []
     items: list[Item] = [Reasoning(thought, None, at)] if thought and not ours else []
     if (details or calls) and (state := _vendor_state(message, raw)):
+        # A seal that is no envelope keeps this state from every provider but a Chat one.
         items.append(Reasoning("", "foreign", at, state))
     if not ours:
         return [*items, Message("assistant", parts, at), *calls]
-    # Put each piece of our state back where it stood. Anthropic refuses a turn whose thinking has moved.
+    return [*items, *_with_state_in_place(ours, thought or "", parts, calls, at)]
+
+
+def _with_state_in_place(
+    envelopes: list[wire.Detail], thought: str, parts: list[Part], calls: list[Item], at: int
+) -> list[Item]:
+    """Put each envelope back where it stood in the turn. Anthropic refuses a turn whose thinking has moved."""
     text = parts[0].text if len(parts) == 1 and type(parts[0]) is Text else ""
-    said = called = 0
-    for detail in ours:
-        until, calls_until = max(said, detail.after_text), max(called, detail.after_calls)
-        items += [Message("assistant", [Text(text[said:until])], at), *calls[called:calls_until]]
-        items.append(Reasoning(thought or "", detail.data, at))
-        said, called, thought = until, calls_until, None
-    return [*items, Message("assistant", [Text(text[said:], parts[0].cache)] if text else parts, at), *calls[called:]]
+    items: list[Item] = []
+    text_done = calls_done = 0
+    for envelope in envelopes:
+        text_end, calls_end = max(text_done, envelope.after_text), max(calls_done, envelope.after_calls)
+        items.append(Message("assistant", [Text(text[text_done:text_end])], at))
+        items += calls[calls_done:calls_end]
+        items.append(Reasoning(thought, envelope.data, at))
+        text_done, calls_done, thought = text_end, calls_end, ""
+    rest: list[Part] = [Text(text[text_done:], parts[0].cache)] if text else parts
+    return [*items, Message("assistant", rest, at), *calls[calls_done:]]
 
 
 def _vendor_state(message: wire.Message, raw: Json) -> Json:

@@ -71,7 +71,7 @@ def _unwrapped(block: Any, path: str, opener: Opener) -> list[Any]:
         block.get("id") or block.get("tool_use_id")
     ):
         return []
-    if block.get("type") == "text" and not str(block.get("text")).strip():  # other providers write these
+    if block.get("type") == "text" and not str(block.get("text")).strip():  # Anthropic refuses blank text
         return []
     if any(is_envelope(citation.get("encrypted_index")) for citation in objects_in(block.get("citations"))):
         del block["citations"]

@@ -148,7 +148,7 @@ def _read_item(role: str, block: wire.Block, raw: Json, path: str, at: int, requ
         add(Reasoning(block.thinking or "", block.signature, at))
     elif role != "assistant" or block.type in ("text", "compaction"):
         return False
-    elif not is_our_id(block.id or block.tool_use_id):  # a search that we spelled, for show
+    elif not is_our_id(block.id or block.tool_use_id):  # ours only showed a search; its record is in an envelope
         add(Native(raw, at))
     return True
 
