@@ -24,3 +24,22 @@ def test_events_narrow_on_their_type(tmp_path):
     )
     errors = [line for line in report.splitlines() if ": error:" in line]
     assert len(errors) == 1 and "wrong.py" in errors[0] and 'no key "item"' in errors[0], report
+
+
+def test_a_misspelt_name_is_a_type_error_and_rewritten_messages_suit_both_sdks(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        """
+import anthropic, openai
+from codexbridge import Bridge, rewrite_request
+
+chat = rewrite_request({}, client="responses", upstream="chat").json
+openai.OpenAI().chat.completions.create(model=chat["model"], messages=chat["messages"], tools=chat["tools"])
+messages = rewrite_request({}, client="responses", upstream="messages").json
+anthropic.Anthropic().messages.create(model=messages["model"], max_tokens=9, messages=messages["messages"])
+Bridge("respones", "chat")
+Bridge("chat", "chat").begin({}).deltas().feed({"txet": 1})
+"""
+    )
+    report, _, _ = api.run(["--strict", "--follow-imports=silent", str(program)])
+    assert [line.split(":")[1] for line in report.splitlines() if ": error:" in line] == ["9", "10"], report

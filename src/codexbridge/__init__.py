@@ -1,6 +1,6 @@
 """Sans-IO translation among OpenAI Responses, Chat Completions and Anthropic Messages."""
 
-from .bridge import Bridge, rewrite_request, strip_envelopes
+from .bridge import Bridge, ClientProtocol, rewrite_request, strip_envelopes
 from .delta import ProviderStreamDelta, validate_delta
 from .diagnostics import Diagnostic
 from .errors import BridgeError, RequestError, UpstreamError
@@ -23,6 +23,7 @@ __all__ = [
     "AdaptedRequest",
     "Bridge",
     "BridgeError",
+    "ClientProtocol",
     "DeltaStream",
     "Diagnostic",
     "Ending",

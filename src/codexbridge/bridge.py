@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from .diagnostics import Diagnostics
 from .errors import BridgeError, RequestError
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .request.mends import Mend
 
 Event = TypeVar("Event")
+ClientProtocol: TypeAlias = Literal["responses", "chat", "messages", "gemini", "images"]
 _NO_HOOKS = Hooks()
 _A_TURN = Target()
 
@@ -102,7 +103,9 @@ class Bridge(Generic[Event]):
         **options: Unpack[_Options],
     ) -> None: ...
     @overload
-    def __init__(self: "Bridge[Any]", client: str, upstream: Profile | str, **options: Unpack[_Options]) -> None: ...
+    def __init__(
+        self: "Bridge[Any]", client: ClientProtocol, upstream: Profile | str, **options: Unpack[_Options]
+    ) -> None: ...
     def __init__(
         self,
         client: str,
@@ -245,6 +248,10 @@ class Bridge(Generic[Event]):
         error.body = dumps(CLIENTS[self._client].error_body(error))
 
 
+bridge_for: Callable[..., Bridge[Any]] = Bridge
+"""`Bridge`, for our own code, whose protocols' names come from the registry and so are not literals."""
+
+
 def strip_envelopes(body: RequestBody, protocol: str) -> dict[str, Any]:
     """A copy of a request without this library's envelopes and ids, for a client that now calls a vendor directly."""
     if protocol not in UPSTREAMS:
@@ -283,4 +290,4 @@ def rewrite_request(
     body: RequestBody, *, client: str, upstream: Profile | str, strict: bool = False
 ) -> AdaptedRequest[Any]:
     """Translate a request alone, or raise `RequestError`."""
-    return Bridge(client, upstream, strict=strict).begin(body).request
+    return bridge_for(client, upstream, strict=strict).begin(body).request

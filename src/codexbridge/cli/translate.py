@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
-from ..bridge import Bridge
+from ..bridge import bridge_for
 from ..errors import BridgeError
 from ..exchange import Exchange
 from ..framing import FRAMINGS
@@ -91,7 +91,7 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
 
 
 def _reply_exchange(args: argparse.Namespace, capture: bytes, *, streaming: bool) -> Exchange[Any]:
-    bridge = Bridge(_client(args.target), _provider(args.source, capture))
+    bridge = bridge_for(_client(args.target), _provider(args.source, capture))
     if args.request is None:
         return bridge.begin_without_request(streaming=streaming)
     return _begin(bridge, args.request.read_bytes(), args.path)

@@ -6,7 +6,7 @@ from math import inf
 from typing import Any, Literal, Self, TypeVar, overload
 
 from .. import types
-from ..bridge import Bridge
+from ..bridge import Bridge, bridge_for
 from ..exchange import Exchange
 from ..framing import FRAMINGS
 from ..framing.base import Framing
@@ -82,7 +82,7 @@ def wrap_events(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Any:
 
 def _exchange(source: Source, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[Any]:
     if isinstance(to, str):
-        to = Bridge(to, source.profile())
+        to = bridge_for(to, source.profile())
     return to.begin_without_request() if isinstance(to, Bridge) else to
 
 

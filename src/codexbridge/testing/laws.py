@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from codexbridge import Bridge, Exchange, Profile
+from codexbridge import Exchange, Profile
+from codexbridge.bridge import bridge_for
 
 from ._cases import Case
 from ._check import check
@@ -52,7 +53,7 @@ class Route:
     def begin(self, request: Json) -> Exchange[Any]:
         """The exchange for a client's request."""
         path, body = ORACLES[self.client].to_wire(request)
-        return Bridge(self.client, self.profile, clock=lambda: 1.0, ids=lambda: "fixed").begin(body, path=path)
+        return bridge_for(self.client, self.profile, clock=lambda: 1.0, ids=lambda: "fixed").begin(body, path=path)
 
     def feed(self, chunks: Iterable[bytes]) -> list[bytes]:
         """What a streaming client is sent for each upstream chunk, and last for the end of input."""
