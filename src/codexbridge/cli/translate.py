@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
-from ..bridge import bridge_for
+from ..bridge import Bridge, bridge_for
 from ..errors import BridgeError
 from ..exchange import Exchange
 from ..framing import FRAMINGS
@@ -82,7 +82,7 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
     except ValueError as error:
         raise BridgeError(f"The input is not valid JSON: {error}", code="bridge.input.invalid") from None
     if isinstance(body, dict) and any(body.keys() & client.conversation_keys for client in CLIENTS.values()):
-        exchange = _begin(Bridge(_client(args.source), args.target, strict=args.strict), data, args.path)
+        exchange = _begin(bridge_for(_client(args.source), args.target, strict=args.strict), data, args.path)
         _write(exchange.request.body + b"\n")
     else:
         exchange = _reply_exchange(args, data, streaming=False)
