@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     model, told = ask_for_model(args)
     print(f"Probing {model} on {candidate.name}", flush=True)
     with httpx2.Client(timeout=_TIMEOUT_SECONDS) as http:
-        probe = Prober(candidate, candidate.profile.for_model(model), model, http)
+        probe = Prober(candidate, model, told, http)
         is_complete = _run_trials(probe)
     if told.context_window and told.context_window != candidate.profile.for_model(model).context_window:
         probe.changes.pop("context_window", None)  # it changes whenever the model is loaded anew

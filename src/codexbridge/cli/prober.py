@@ -54,8 +54,10 @@ class Answer:
 class Prober:
     """It bypasses the relay, which would mend the very refusals that a probe is looking for."""
 
-    def __init__(self, candidate: Candidate, profile: Profile, model: str, http: httpx2.Client) -> None:
-        self.profile, self.model = profile, model
+    def __init__(self, candidate: Candidate, model: str, told: Profile, http: httpx2.Client) -> None:
+        self.profile = profile = candidate.profile.for_model(model)
+        self.model = model
+        self.told = told  # the profile with what the server says of the model
         self.trial = ""
         self.changes: Json = {}
         self.answers: dict[bytes, Answer] = {}

@@ -193,6 +193,9 @@ def images(probe: Prober) -> str:
     if answer.error or _is_unseen(answer, probe.ask(_asking(question))):
         probe.keep(images="none")
         return _verdict(answer, "silently left out")
+    if probe.told.images == "none" != probe.profile.images:  # Ollama takes an image, and the model guesses
+        probe.keep(images="none")
+        return "accepted, but the server says that the model has no vision"
     if not re.search(r"\bred\b", answer.text, re.IGNORECASE):
         return "accepted, but the model did not name the colour"
     if probe.profile.images == "none":
