@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 
+from .delta import ProviderStreamDelta
 from .errors import BridgeError
 from .framing import FRAMINGS
 from .framing.sse import ServerSentEvent
@@ -17,7 +18,7 @@ from .support.codec import Json
 from .support.frozen import FrozenDict, freeze
 from .support.validation import locate
 
-CustomReader: TypeAlias = Callable[[ServerSentEvent, dict[str, Any]], Iterable[Mapping[str, Any]]]
+CustomReader: TypeAlias = Callable[[ServerSentEvent, dict[str, Any]], Iterable[ProviderStreamDelta]]
 EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 PLAIN_VALUES: dict[str, Json] = {}
 """By protocol, what a profile gets where it says nothing. Registering a protocol adds its entry."""

@@ -32,7 +32,6 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     repair = HistoryRepair(request, profile.accepts_call_id, context.limits.depth, log)
     repair.run()
     last = request.history[-1] if request.history else None
-    context.after_tool_result = type(last) is Turn and bool(last.calls)
     context.expects_output = type(last) is Message and not has_stops
     _give_the_model_a_turn(request, profile, client, log)
     if request.format:

@@ -54,7 +54,6 @@ class Context(Struct):
     forced_tool: str | None = None  # the provider name of the one tool that the tool choice allows
     format: Literal["enforced", "prompted"] | None = None  # the answer is to be JSON, and how the provider was told
     stop: Sequence[str] = ()  # the client's stop sequences that did not go up
-    after_tool_result: bool = False  # the conversation ends with a tool's result, and not with a prompt
     expects_output: bool = False  # it ends with a prompt, and no stop sequence can leave the reply empty
     check_answer: Callable[[Any], str | None] | None = None  # tells how a value breaks a format that we must enforce
 
