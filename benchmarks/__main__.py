@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import chart, concurrent_streams, core, io_layers, stores
+from . import chart, core, gateway, io_layers, stores
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, help="where to draw the long streams' chart; needs the peers")
@@ -18,6 +18,5 @@ core.interfaces()
 core.growth()
 core.footprint()
 io_layers.in_process()
-io_layers.gateways()
-concurrent_streams.main()
+gateway.main()
 stores.main()

@@ -1,14 +1,6 @@
-"""What the I/O layers cost: python -m benchmarks.io_layers. The gateway's part needs Linux.
-
-With `codex-relay` (from PyPI, written in Rust) on the PATH, it is measured beside the gateway.
-"""
+"""What the wrappers and the transports cost: python -m benchmarks.io_layers."""
 
 import asyncio
-import shutil
-import statistics
-import time
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
 
 import httpx2
 import openai
@@ -16,11 +8,9 @@ import openai
 from codexbridge import get_profile
 from codexbridge.integrations import wrap_events, wrap_sse
 from codexbridge.integrations.transport import AsyncBridgeTransport, BridgeTransport
-from codexbridge.testing import Paced, Raw, ScriptedProvider, read, serve
 
 from .core import fastest
-from .loopback import codexbridge, cpu_seconds, running
-from .workloads import encode, frames, request, turn
+from .workloads import frames, request
 
 URL = "http://127.0.0.1:1/v1"  # never dialled
 
@@ -80,46 +70,5 @@ def in_process(sizes=(20, 2000, 20000)):
         )
 
 
-def through(pid, port, body, text, runs):
-    """The median CPU seconds of the gateway, and the median wait of its client, for one request."""
-    samples = []
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        for _ in range(runs):
-            cpu, start = cpu_seconds(pid), time.perf_counter()
-            connection.request("POST", "/v1/responses", body, {"content-type": "application/json"})
-            reply = connection.getresponse().read()
-            waited = time.perf_counter() - start
-            assert read(reply, "responses").text == text
-            samples.append((cpu_seconds(pid) - cpu, waited))
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
-
-
-def gateways():
-    """The gateway's own process, between a client and a scripted provider on loopback."""
-    cases = [  # label, turns of history, deltas, seconds between them, runs
-        ("20 deltas, back to back", 0, 20, 0, 51),
-        ("2,000 deltas, back to back", 0, 2000, 0, 9),
-        ("20,000 deltas, back to back", 0, 20000, 0, 3),
-        ("1,000 deltas, 1 ms apart", 0, 1000, 0.001, 3),
-        ("20 deltas after 200 turns of history", 200, 20, 0, 21),
-    ]
-    step = ""
-    with serve(ScriptedProvider(lambda _: step, enforce=False)) as url, ExitStack() as stack:
-        commands = {"codexbridge": codexbridge(url)}
-        if peer := shutil.which("codex-relay"):
-            commands["codex-relay"] = [peer, "--upstream", url, "--api-key", "dummy"]
-        servers = {name: stack.enter_context(running(command)) for name, command in commands.items()}
-        print(f"\n{'Chat to Responses on loopback':40}{'':14}{'CPU, µs a delta':>17}{'CPU, ms':>10}{'wait, ms':>10}")
-        for label, turns, deltas, gap, runs in cases:
-            step, body = (
-                Paced(Raw(frames("chat", deltas=deltas)), gap=gap),
-                request("responses", turns) | {"store": False},
-            )
-            for name, server in servers.items():
-                cpu, waited = through(*server, encode(body), turn("text", deltas).text, runs)
-                print(f"{label:40}{name:14}{cpu / deltas * 1e6:17.1f}{cpu * 1e3:10.2f}{waited * 1e3:10.1f}", flush=True)
-
-
 if __name__ == "__main__":
     in_process()
-    gateways()
