@@ -110,3 +110,8 @@ def test_codex_searches_only_with_live_access(codex, upstream, searching_gateway
     assert "High at 9:41." in run.answer and run.items("web_search")[0]["query"] == "tides & moon"
     codex.settings["web_search"] = "cached"
     assert codex.run().answer == "I cannot search."
+
+
+def test_gemini_clis_web_search_returns_the_search_servers_results(gemini_cli, upstream, searching_gateway):
+    upstream.play(searcher(Call("google_web_search", {"query": "tides"})))
+    assert "High at 9:41." in gemini_cli.aim(searching_gateway).run()["response"]
