@@ -67,6 +67,15 @@ def test_a_client_that_leaves_early_is_billed_an_estimate(upstream, profile):
     assert 300 < left.usage.input_tokens < 700 and 15 < left.usage.output_tokens < 40
 
 
+def test_a_client_that_leaves_on_reading_a_short_replys_ending_has_not_abandoned_it():
+    records, whole = [], b"".join(render(Turn("Hi"), "chat"))
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=whole)))
+    answer = handle(Relay("ollama", on_record=records.append), "POST", PATHS["responses"], JSON, question(), http)
+    assert b"response.completed" in answer.body
+    answer.close()
+    assert (records[0].outcome, records[0].status) == ("completed", 200)
+
+
 def test_an_observer_that_raises_costs_neither_the_reply_nor_the_other_observers(ask, caplog):
     records = []
     reply = ask(Relay(lambda _: "Hi", on_record=records.append), body=question(stream=False), on_record=lambda _: 1 / 0)

@@ -1,7 +1,9 @@
-"""A client on a real socket that stalls is let go."""
+"""A client on a real socket that stalls or leaves is let go."""
 
+import asyncio
 import json
 import socket
+import threading
 import time
 from contextlib import contextmanager, suppress
 from itertools import repeat
@@ -80,3 +82,47 @@ def test_a_body_over_the_limit_is_refused(content):
     with service(lambda _: "Hi", limits=Limits(request_bytes=10)) as (url, _):
         reply = httpx2.post(f"{url}/v1/responses", content=content, headers={"content-type": "application/json"})
     assert reply.status_code == 413
+
+
+def silent_after(opening):
+    """A model that never finishes, and events for its beginning and its being hung up on."""
+    began, closed = threading.Event(), threading.Event()
+
+    async def model(request):
+        try:
+            for piece in opening:
+                yield piece
+            began.set()
+            await asyncio.Event().wait()
+        finally:
+            closed.set()
+
+    return model, began, closed
+
+
+@pytest.mark.parametrize("opening", [[], ["Hel"]], ids=["before output", "after output"])
+def test_a_client_that_leaves_stops_the_model(opening):
+    model, began, closed = silent_after(opening)
+    with service(model) as (url, records):
+        with connect(url, len(BODY)) as client:
+            client.sendall(BODY)
+            assert began.wait(10)
+        assert closed.wait(10) and eventually(lambda: records)
+    assert records[0].outcome == "abandoned"
+
+
+def test_a_client_that_leaves_in_the_middle_of_its_body_is_recorded():
+    with service(lambda _: "Hi") as (url, records):
+        connect(url, 99).close()
+        assert eventually(lambda: records) and records[0].error == "client_disconnected"
+
+
+@pytest.mark.parametrize(("opening", "status"), [([], b"503"), (["Hel"], b"200")])
+def test_a_client_is_told_when_the_server_shuts_down(opening, status):
+    model, began, _ = silent_after(opening)
+    with service(model) as (url, records):
+        (client := connect(url, len(BODY))).sendall(BODY)
+        assert began.wait(10)
+    with client:
+        told = client.makefile("rb").read()
+    assert (told.split()[1], b"shutting down" in told, records[0].error) == (status, True, "server_shutdown")

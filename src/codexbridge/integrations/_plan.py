@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct, json
 
-from ..bridge import Bridge
+from ..bridge import bridge_for
 from ..errors import RequestError, UpstreamError
 from ..exchange import Exchange
 from ..profile import Profile
@@ -125,7 +125,7 @@ class Plan:
         if incoming.target.framing not in (None, incoming.client.framing):
             return None
         streaming = bool(incoming.target.streaming or self.parsed().get("stream"))
-        return Bridge(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model, streaming=streaming)
+        return bridge_for(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model, streaming=streaming)
 
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
@@ -173,7 +173,9 @@ class Plan:
     def _read(self) -> Request | None:
         """The bridge only reads. The hooks run afterwards, so that reading can leave the event loop and they do not."""
         incoming, turn = self._incoming, self.turn
-        bridge = Bridge(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=lambda request: None)
+        bridge = bridge_for(
+            incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=lambda request: None
+        )
         return run_sync(bridge.edit(turn.body, path=incoming.full_path, headers=incoming.headers, history=turn.history))
 
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..bridge import Bridge
+from ..bridge import bridge_for
 from ..hooks import CallHook, RequestHook, TextFilter
 from ..limits import DEFAULT_LIMITS, Limits
 from ..store import Conversations
@@ -64,7 +64,7 @@ class Relay:
         self._lessons = Lessons()
         self._router = Router(upstreams)
         self._bridge = partial(
-            Bridge,
+            bridge_for,
             strict=strict,
             limits=limits,
             text_filter=text_filter,

@@ -94,6 +94,9 @@ class RelayedRequest:
 
     def abort(self, error: UpstreamError) -> bytes:
         """Hang up on the upstream at once. Returns the ending of a stream that has begun."""
+        flow = self._sender.flow
+        if self._phase is _Phase.STREAMING and flow and flow.stream.ending and not flow.stream.hold:
+            self._phase = _Phase.LINGERING  # a short reply's ending went out with its opening
         if (phase := self._phase) not in (_Phase.WAITING, _Phase.STREAMING):
             return b""
         self._phase, self._report.error = _Phase.ANSWERED, error
