@@ -4,9 +4,10 @@ import re
 import tomllib
 from pathlib import Path
 
+PRODUCT_EXTRAS = ("transport", "gateway", "otel", "aws", "google", "redis", "testing")
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-extras = [project["optional-dependencies"][name] for name in ("transport", "gateway", "redis", "testing")]
+extras = [project["optional-dependencies"][name] for name in PRODUCT_EXTRAS]
 for requirements in (project["dependencies"], *extras):
     for requirement in requirements:
-        if bound := re.match(r"([\w-]+)>=([\d.]+)", requirement):
+        if bound := re.match(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", requirement):
             print(f"{bound[1]}=={bound[2]}")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from codexbridge import Limits, Profile
-from codexbridge.providers import PROFILES
 from codexbridge.stream.machine import TRANSITIONS
+from codexbridge.testing import ScriptedProvider, serve
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,20 +22,6 @@ def page(name):
 
 def examples(path):
     return re.findall(r"^```python\n(.*?)^```", path.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-
-
-def provider_table():
-    rows = ["| Name | Protocol | Base URL | Key variable | Images | JSON Schema | Web search |", "| --- " * 7 + "|"]
-    for profile in PROFILES.values():
-        cells = [f"`{profile.name}`", profile.protocol]
-        cells += [f"`{text}`" if text else "" for text in (profile.base_url, profile.key_variable)]
-        cells += [
-            profile.images,
-            "yes" if "json_schema" in profile.formats else "checked here",
-            "yes" * bool(profile.web_search),
-        ]
-        rows.append(f"| {' | '.join(cells)} |")
-    return "\n".join(rows) + "\n"
 
 
 def state_diagram():
@@ -50,8 +36,10 @@ def state_diagram():
 def test_the_examples_run(path, monkeypatch):
     monkeypatch.chdir(ROOT)
     namespace = {"__name__": "example"}
-    for number, example in enumerate(examples(path), 1):
-        exec(compile(example, f"{path.name}, example {number}", "exec"), namespace)
+    with serve(ScriptedProvider(lambda request: "Hello.")) as url:
+        monkeypatch.setenv("PROVIDER_URL", f"{url}/v1")
+        for number, example in enumerate(examples(path), 1):
+            exec(compile(example, f"{path.name}, example {number}", "exec"), namespace)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
@@ -65,10 +53,6 @@ def test_the_readme_lists_every_page():
     assert [path.name for path in PAGES[2:] if f"(docs/{path.name})" not in readme] == []
 
 
-def test_the_providers_page_matches_the_profiles():
-    assert provider_table() in page("providers"), f"The table should be:\n{provider_table()}"
-
-
 def test_the_state_diagram_is_the_machines_own_table():
     assert state_diagram() in page("architecture"), f"The diagram should be:\n{state_diagram()}"
 
@@ -80,7 +64,7 @@ def test_every_option_is_described(options, name):
 
 def test_the_diagnostics_described_are_those_that_exist():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
-    raised = set(re.findall(r'\.(?:dropped|degraded|repaired)\(\s*"([\w.]+)"', source))
+    raised = set(re.findall(r'(?:\.dropped|\.degraded|\.repaired|Diagnostic|report)\(\s*"(\w+\.\w+)"', source))
     assert set(re.findall(r"`(\w+\.\w+)`", page("mapping").partition("## Diagnostics")[2])) == raised
 
 
