@@ -15,7 +15,7 @@ from .serve import add_upstream_flags, candidate_from
 if TYPE_CHECKING:
     from .prober import Prober
 
-_DESCRIPTION = "Try a provider with a few dozen short requests, and write a profile of what it takes."
+_DESCRIPTION = "Try a provider with a series of short requests, and write a profile of what it takes."
 _TIMEOUT_SECONDS = (10, 300, 60, 60)  # connecting, reading, writing, and waiting for a connection
 
 

@@ -16,6 +16,7 @@ from .model_choice import ask_for_model
 from .serve import add_upstream_flags, config_from
 
 _DESCRIPTION = "Run a coding agent on any model, through a private gateway. What follows -- goes to the agent."
+_SMALL_WINDOW_ADVICE = " An agent's own prompt may fill that: load the model with 32,768 or more."
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
 _PASSED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -29,7 +30,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 def run(args: argparse.Namespace) -> int:
     from ..gateway import running
-    from ..gateway._clients import KEY_VARIABLE, Endpoint
+    from ..gateway._clients import KEY_VARIABLE, SMALL_WINDOW, Endpoint
     from .handover import CLIENTS
 
     client = next(client for client in CLIENTS if client.program == args.client)
@@ -44,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
         raise BridgeError("Every model's name is a pattern. Give the first one in full.", code="bridge.model.missing")
     with running(config) as url, TemporaryDirectory(prefix="codexbridge-") as folder:
         endpoint = Endpoint.of(config.relay, url, model, key)
-        print(f"codexbridge: running {client.program} on {model}, in {endpoint.window:,} tokens", file=sys.stderr)
+        notice = f"codexbridge: running {client.program} on {model}, with a window of {endpoint.window:,} tokens."
+        print(notice + (_SMALL_WINDOW_ADVICE if endpoint.window < SMALL_WINDOW else ""), file=sys.stderr)
         arguments, variables = client.hand_over(endpoint, Path(folder))
         environment = {**os.environ, **_without_proxy(), KEY_VARIABLE: key, **variables}
         return _run_to_end([program, *arguments, *args.passed_on], environment)

@@ -13,9 +13,9 @@ from ..providers import Profile
 from ..support.codec import Json, dumps_text
 
 KEY_VARIABLE = "CODEXBRIDGE_KEY"
+SMALL_WINDOW = 16_384
 _NO_KEY = "unused"  # every client insists on some key
 _LONGEST_REPLY = 32_000  # what Claude Code and opencode ask for unless they are told less
-_SMALL_WINDOW = 16_384
 _CLAUDE_MARGIN = 13_000  # Claude Code keeps this much free besides its reply
 _GEMINI_WINDOW = 1_048_576  # Gemini CLI assumes this of any model, and has no setting for it
 
@@ -55,7 +55,7 @@ def codex_settings(to: Endpoint) -> Settings:
     key = {"env_key": KEY_VARIABLE} if to.key else {"experimental_bearer_token": _NO_KEY}
     provider = {"name": "codexbridge", "base_url": f"{to.url}/v1", "model_catalog_url": f"{to.url}/v1/models", **key}
     file: Json = {"model": to.model, "model_provider": "codexbridge", "model_providers": {"codexbridge": provider}}
-    if to.window < _SMALL_WINDOW:  # the descriptions of these would leave no room for the task
+    if to.window < SMALL_WINDOW:  # the descriptions of these would leave no room for the task
         file |= {"agents": {"enabled": False}, "features": {"goals": False}, "skills": {"include_instructions": False}}
     return Settings({}, file)
 
