@@ -96,7 +96,9 @@ def test_the_choice_none_offers_no_real_tool_even_where_earlier_calls_need_a_lis
 def test_an_empty_error_result_gets_words():
     use = {"type": "tool_use", "id": "c1", "name": "add", "input": {}}
     failed = {"type": "tool_result", "tool_use_id": "c1", "content": " ", "is_error": True}
-    [told] = sent("messages", [user(), assistant([use]), user([failed])])["messages"][2]["content"]
+    [told] = sent("messages", [user(), assistant([use]), user([failed])], model="amazon.nova-pro")["messages"][2][
+        "content"
+    ]
     assert told == {"toolResult": {"toolUseId": "c1", "content": [{"text": "(no output)"}], "status": "error"}}
 
 
@@ -290,3 +292,26 @@ def test_a_missing_setting_is_named():
 
 def test_state_does_not_pass_from_one_resource_to_another():
     assert len({get_profile("azure-responses").derive(resource=name).issuer for name in ("a", "A", "b")}) == 2
+
+
+@pytest.mark.parametrize("model", ["us.meta.llama4-scout", "qwen.qwen3-vl", "us.amazon.nova-pro-v1:0"])
+def test_only_claude_and_nova_get_a_status_or_an_image_inside_a_result(model):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "aGk="}}
+    history = [
+        {"role": "user", "content": "Look."},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "look", "input": {}}]},
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": True, "content": [image]}],
+        },
+    ]
+    exchange = Bridge("messages", "converse").begin({"model": model, "max_tokens": 9, "messages": history})
+    messages, sent_image = exchange.request.json["messages"], {"image": {"format": "png", "source": {"bytes": "aGk="}}}
+    result = messages[2]["content"][0]["toolResult"]
+    if "nova" in model:
+        assert (result["status"], result["content"]) == ("error", [sent_image])
+    else:
+        assert ("status" in result, result["content"][0]) == (False, {"text": "Error:"})
+        assert sent_image not in result["content"]
+        assert messages[-1]["content"][-1] == sent_image
+    assert not check(exchange.request.body, "converse")

@@ -271,3 +271,78 @@ def test_what_a_user_set_in_the_profile_reaches_a_request_that_passes_through():
 def test_a_count_may_wrap_a_whole_request():
     wrapped = {"generate_content_request": {**HELLO, "system_instruction": user(text("word " * 100))}}
     assert estimate_tokens(wrapped, protocol="gemini") > estimate_tokens(HELLO, protocol="gemini") + 100
+
+
+def test_a_numbers_enum_and_a_maps_values_become_json_schema():
+    floor = {"type": "INTEGER", "format": "enum", "enum": ["101", "-2"]}
+    prices = {"type": "OBJECT", "additional_properties": {"type": "NUMBER", "enum": ["1.5"]}}
+    schema = {
+        "type": "OBJECT",
+        "properties": {"floor": floor, "prices": prices, "code": {"type": "STRING", "enum": ["1"]}},
+    }
+    [tool] = sent("chat", tools=[{"functionDeclarations": [{"name": "book", "parameters": schema}]}])["tools"]
+    assert tool["function"]["parameters"]["properties"] == {
+        "floor": {"type": "integer", "enum": [101, -2]},
+        "prices": {"type": "object", "additionalProperties": {"type": "number", "enum": [1.5]}},
+        "code": {"type": "string", "enum": ["1"]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "kind"),
+    [
+        ({"fileUri": "https://example.com/a.PNG?v=1#top"}, "image"),
+        ({"fileUri": "https://example.com/a.pdf"}, "document"),
+        ({"fileUri": "https://example.com/a", "mimeType": "application/pdf"}, "document"),
+        ({"fileUri": "https://example.com/a", "mimeType": "text/html"}, "text"),
+        ({"fileUri": "https://www.youtube.com/watch?v=1"}, "text"),
+    ],
+)
+def test_another_provider_is_given_only_the_addresses_of_images_and_pdfs(file, kind):
+    exchange = ask("messages", user({"fileData": file}))
+    assert exchange.request.json["messages"][0]["content"][0]["type"] == kind
+    assert codes(exchange) == (["content.unsupported"] if kind == "text" else [])
+
+
+def test_a_translation_to_google_keeps_a_videos_address_and_reports_a_lost_resolution():
+    video = {"fileData": {"fileUri": "https://www.youtube.com/watch?v=1"}, "videoMetadata": {"fps": 1}}
+    image = {"inlineData": {"mimeType": "image/png", "data": "aGk="}}
+    exchange = ask(
+        "gemini-api", user(video, image | {"mediaResolution": {"level": "MEDIA_RESOLUTION_LOW"}}), path=ARRAY
+    )
+    assert exchange.request.json["contents"] == [user(video, image)]
+    assert codes(exchange) == ["option.unsupported"]
+
+
+def test_a_count_under_an_alias_names_the_real_model_in_its_body_too():
+    body = {"generateContentRequest": {"model": "models/m", **HELLO}}
+    exchange = Bridge("gemini", "gemini-api").begin(body, path="/v1beta/models/m:countTokens", model="gemini-3-flash")
+    assert json.loads(exchange.request.body)["generateContentRequest"]["model"] == "models/gemini-3-flash"
+
+
+def test_our_signature_is_taken_out_of_a_lone_part_too():
+    reply = ask("chat").reply(200, b"".join(render(Turn(Call("add")), "chat")))
+    [signed] = json.loads(reply.body)["candidates"][0]["content"]["parts"]
+    contents = (
+        Bridge("gemini", "gemini-api")
+        .begin({"contents": model() | {"parts": signed}}, path=WHOLE)
+        .request.json["contents"]
+    )
+    assert contents["parts"]["thoughtSignature"] == "skip_thought_signature_validator"
+
+
+def test_a_path_that_repeats_its_prefix_is_matched_in_linear_time():
+    """A search from each repeat would take hours."""
+    with pytest.raises(RequestError, match="names it in the request's path"):
+        ask("chat", path="/models/" * 200_000)
+
+
+def test_an_image_in_a_result_reaches_the_provider():
+    shot = result({}, parts=[{"inline_data": {"mime_type": "image/png", "data": "aGk"}}])
+    [answer] = sent("messages", user(text("Go.")), model(call()), user(shot))["messages"][-1]["content"]
+    assert answer["content"][-1]["source"] == {"type": "base64", "media_type": "image/png", "data": "aGk="}
+
+
+def test_a_signature_of_googles_on_text_is_reported_as_lost():
+    exchange = ask("chat", user(text("Go.")), model(text("Done.", thoughtSignature="c2ln")), user(text("More.")))
+    assert (codes(exchange), b"c2ln" in exchange.request.body) == (["reasoning.state"], False)

@@ -191,3 +191,42 @@ def test_a_filter_keeps_googles_explanation():
     capture = json.dumps({"promptFeedback": {"blockReason": "OTHER", "blockReasonMessage": "Blocked."}}).encode()
     [choice] = answered("chat", capture)["choices"]
     assert (choice["finish_reason"], choice["message"]["refusal"]) == ("content_filter", "Blocked.")
+
+
+def test_a_model_may_be_named_as_google_lists_it():
+    assert to_gemini("chat", "models/gemini-3-flash").request.path == "/models/gemini-3-flash:generateContent"
+
+
+def test_stop_sequences_past_googles_five_are_applied_here():
+    exchange = to_gemini("chat", stop=list("123456"))
+    assert exchange.request.json["generationConfig"]["stopSequences"] == list("12345")
+    assert read(exchange.reply(200, sse(chunk(text("a6b"), finish="STOP"))).body, "chat").text == "a"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "input_image", "image_url": "data:image/gif;base64,R0lGODlh"},
+        {"type": "input_image", "image_url": "data:image/svg+xml;base64,PHN2Zz4="},
+        {"type": "input_file", "filename": "a.zip", "file_data": "data:application/zip;base64,UEsDBP//"},
+    ],
+)
+def test_a_type_that_google_refuses_becomes_a_note_so_that_the_conversation_can_go_on(part):
+    exchange = to_gemini("responses", input=[{"role": "user", "content": [part]}])
+    assert exchange.request.json["contents"][0]["parts"][0]["text"].startswith("[Left out")
+    assert codes(exchange) == ["content.unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "arguments"),
+    [
+        ([("$.a[0].b", 1), ("$.a[1].b", 2), ("$.a[0]['c.d']", 3)], {"a": [{"b": 1, "c.d": 3}, {"b": 2}]}),
+        ([("$.a[1]", 1)], None),
+        ([("a", 1)], None),
+    ],
+)
+def test_arguments_that_come_at_json_paths_are_assembled_or_fail_the_turn(pieces, arguments):
+    values = [{"jsonPath": path, "numberValue": value} for path, value in pieces]
+    reply = to_gemini("chat").reply(200, sse(chunk(call(partialArgs=values), finish="STOP")))
+    assert [json.loads(each.arguments) for each in read(reply.body, "chat").calls] == ([arguments] if arguments else [])
+    assert reply.status == (200 if arguments else 502)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..profile import Profile, levels
+from ..protocols.converse.request_writer import RESULT_IMAGE, RESULT_STATUS
 from ..support.codec import Json
 from ._anthropic import ANTHROPIC
 from ._google import GEMINI_API
@@ -79,6 +80,8 @@ def _nova_thinking(level: str) -> Json:
 
 _BEDROCK_CLAUDES = _claude_models("-v*")
 _NOT_CLAUDE: Json = {"cache_control": False, "replays_state": False, "formats": ()}
+_PLAIN_RESULTS: Json = {"refused_fields": (RESULT_STATUS, RESULT_IMAGE)}  # only Claude and Nova take these
+_TAKES_TURNS: Json = {**_NOT_CLAUDE, **_PLAIN_RESULTS, "alternates": True}
 _CONVERSE = _PLAIN_CONVERSE.derive(
     models={
         **{name: _claude_on_converse(name, entry) for name, entry in {**_BEDROCK_CLAUDES, "*claude*": {}}.items()},
@@ -89,15 +92,16 @@ _CONVERSE = _PLAIN_CONVERSE.derive(
             "efforts": levels("low medium", _nova_thinking),
         },
         "*amazon.nova-*": {**_NOT_CLAUDE, "max_output_tokens": 10000},
-        "*meta.llama*": {**_NOT_CLAUDE, "max_output_tokens": 4096, "tool_choices": ("auto",), "alternates": True},
-        "*mistral.*": {**_NOT_CLAUDE, "alternates": True},
+        "*meta.llama*": {**_TAKES_TURNS, "max_output_tokens": 4096, "tool_choices": ("auto",)},
+        "*mistral.*": _TAKES_TURNS,
         "*openai.gpt-oss*": {
+            **_PLAIN_RESULTS,
             "cache_control": False,
             "max_output_tokens": 16384,
             "efforts": levels("low medium high", lambda level: _models_own({"reasoning_effort": level})),
         },
         # Any other of Bedrock's ids. A model that has no cache refuses a request with a cache point.
-        **each("*.* arn:*", cache_control=False),
+        **each("*.* arn:*", cache_control=False, **_PLAIN_RESULTS),
     },
     sources={"models": f"{_BOTOCORE}, {LITELLM_MODELS}, UKGovernmentBEIS/inspect_ai#3767, BerriAI/litellm#6053"},
 )

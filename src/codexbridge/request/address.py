@@ -37,6 +37,13 @@ def checked_base_url(profile: Profile) -> str:
     return filled(profile.base_url, profile)
 
 
+def with_any_address(profile: Profile) -> Profile:
+    """The profile with an example for each missing setting, for work that sends nothing."""
+    needed = _PLACEHOLDER.findall(f"{profile.base_url} {profile.path} {profile.stream_path}")
+    examples = {name: _FORMS[name][1] for name in needed if not getattr(profile, name)}
+    return profile.derive(**examples) if examples else profile
+
+
 def setting(profile: Profile, name: str) -> str:
     form, example = _FORMS[name]
     value: str = (getattr(profile, name) or "").strip().lower()

@@ -13,6 +13,9 @@ from ..fields import objects_in, without_none
 from .cache import add_point, settle_points
 from .media import document_block, image_block
 
+RESULT_STATUS, RESULT_IMAGE = "toolResult.status", "toolResult.image"
+"""Entries for a profile's `refused_fields`. The result then says in words that it failed, and images follow it."""
+
 _NO_TOOLS = "No tool can be called in this turn, and neither can this one. Answer in words."
 
 
@@ -68,9 +71,6 @@ def _fit_options(request: Request, profile: Profile, log: Diagnostics) -> None:
             "option.clamped", request.option_paths.get("temperature", "temperature"), "Converse's highest is 1"
         )
         options["temperature"] = 1
-    if "stop" in options:
-        given = options["stop"]
-        options["stop"] = list(filter(None, [given] if isinstance(given, str) else given))
 
 
 class _HistoryWriter:
@@ -131,10 +131,7 @@ class _HistoryWriter:
         if turn.calls:
             self.has_calls = True
             self._add("assistant", blocks)
-            results: list[Json] = []
-            for call in turn.calls:
-                self._add_result(results, call)
-            self._add("user", results)
+            self._add_results(turn.calls)
         elif not all("reasoningContent" in block for block in blocks):
             self._add("assistant", blocks)
         return blocks
@@ -146,17 +143,29 @@ class _HistoryWriter:
             self._log.dropped("reasoning.text", self._request.path(item.at), "Bedrock takes back only signed reasoning")
         return []
 
-    def _add_result(self, blocks: list[Json], call: Call) -> None:
+    def _add_results(self, calls: list[Call]) -> None:
+        blocks: list[Json] = []
+        following: list[Part] = []
+        for call in calls:
+            self._add_result(call, blocks, following)
+        self._add("user", blocks)
+        if following:
+            self._add_prompt(following)
+
+    def _add_result(self, call: Call, blocks: list[Json], following: list[Part]) -> None:
         assert call.result is not None
-        result, parts = call.result, call.result.parts
-        content = []
+        result, parts, refused = call.result, call.result.parts, self._profile.refused_fields
+        content = [{"text": "Error:"}] if result.is_error and RESULT_STATUS in refused else []
         for part in parts:
-            if type(part) is not Text:
+            if type(part) is Image and RESULT_IMAGE in refused:
+                content.append({"text": "(an image, which follows the results)"})
+                following += [Text(f"From {call.name} ({call.id}):"), part]
+            elif type(part) is not Text:
                 content.append(self._media(part))
             elif part.text and not part.text.isspace():
                 content.append({"text": part.text})
         fields = {"toolUseId": call.id, "content": content or [{"text": "(no output)"}]}  # blank text is refused
-        if result.is_error:
+        if result.is_error and RESULT_STATUS not in refused:
             fields["status"] = "error"
         blocks.append({"toolResult": fields})
         if mark := result.cache or (parts and parts[-1].cache):

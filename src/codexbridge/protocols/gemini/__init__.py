@@ -7,8 +7,9 @@ from ...profile import levels
 from ...request.rules import Rules
 from ...support.codec import Json
 from ..base import ClientSide, Forwarding, Protocol, Route, UpstreamSide
-from .forward import accepts, fit, unwrap
+from .forward import accepts, fit, name_model, unwrap
 from .framing import ARRAY, DATA_ONLY_SSE
+from .media import IMAGE_TYPES, reads_file
 from .reader import GeminiReader
 from .request_reader import read_request
 from .request_writer import write_request
@@ -17,7 +18,8 @@ from .signatures import PLACEHOLDER
 from .wire import OPTIONS
 from .writer import GeminiWriter, error_body
 
-_MODEL = "/models/(?P<model>.+)"
+# Only the first `/models/` is tried. Trying each would take quadratic time on a path that repeats it.
+_MODEL = r"\A(?>.*?/models/)(?P<model>.+)"
 
 
 def _find_key(headers: Mapping[str, str], query: str) -> str | None:
@@ -36,7 +38,7 @@ def _thinking(level: str) -> Json:
 
 PROTOCOL = Protocol(
     "gemini",
-    Rules(schemas=SCHEMAS, reads_file=lambda file: file.url is not None),
+    Rules(schemas=SCHEMAS, image_types=IMAGE_TYPES, reads_file=reads_file),
     ClientSide(
         path="/v1beta/models",
         routes=(
@@ -67,10 +69,12 @@ PROTOCOL = Protocol(
             "fields": {ours: f"generationConfig.{theirs}" for theirs, ours in OPTIONS.items()},
             "efforts": levels("auto low medium high", _thinking),
             "formats": ("json_object", "json_schema"),
+            "max_stops": 5,
             "opens_with_user": True,
             "unsigned_call": {"thoughtSignature": PLACEHOLDER},
         },
         write_request=write_request,
+        finish_request=name_model,
         reader=GeminiReader,
         forwarding=Forwarding(unwrap=unwrap, accepts=accepts, fit=fit),
     ),

@@ -5,15 +5,15 @@ from collections import OrderedDict, defaultdict
 from ...diagnostics import Diagnostics
 from ...errors import RequestError
 from ...request.envelope import ID_MARK
-from ...request.model import Call, File, Image, Item, Message, Native, Part, Reasoning, Result, Text, data_url
+from ...request.model import Call, File, Image, Item, Message, Part, Reasoning, Result, Text
 from ...support.codec import Json, dumps_text
 from ...support.validation import checked
 from . import wire
-from .signatures import PLACEHOLDER, WHOLE_PART, Carried, is_ours, unpack
+from .media import read_part
+from .signatures import PLACEHOLDER, Carried, is_ours, unpack
 
 _ROLES = {"user": "user", "model": "assistant", "function": "user", "tool": "user", "system": "system"}
 _PLACEHOLDERS = (PLACEHOLDER, "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=")  # as it is, and in base64
-_GOOGLES_FILES = "https://generativelanguage.googleapis.com/"
 _USUAL_KEYS = {"functionCall", "functionResponse", "thoughtSignature"}  # nothing in these needs respelling
 _RESULT_KEYS = ("output", "result", "content", "error")
 
@@ -64,7 +64,9 @@ class ContentsReader:
             self._items.append(Call(call_id, call.name, dumps_text(call.args or {}), at))
         elif part.text is None and raw.keys() - {"thought", "thoughtSignature"}:
             self._add_words()
-            self._add_part(read_part(raw, path))
+            self._add_part(media := read_part(raw, path))
+            if "mediaResolution" in raw and type(media) in (Image, File):
+                self._log.dropped("option.unsupported", f"{path}.mediaResolution", "it is not translated")
         elif self._role != "assistant":
             self._add_text(part.text or "")
         else:
@@ -121,20 +123,3 @@ class ContentsReader:
         for at, raw in enumerate(result.parts or ()):
             parts.append(read_part(wire.respelled(raw), f"{path}.functionResponse.parts[{at}]"))
         self._items.append(Result(call_id, parts, self._at, is_wrapper and key == "error" and bool(value)))
-
-
-def read_part(raw: Json, path: str) -> Part:
-    """Text, media, or what only Google can read. `raw` has been respelled."""
-    part = checked(raw, wire.Part, path)
-    if part.text is not None:
-        return Text(part.text)
-    media = part.inline_data or part.file_data or wire.Media()
-    kind, url = media.mime_type.lower(), media.file_uri or ""
-    if media.data is not None:
-        data = media.data.replace("-", "+").replace("_", "/")  # the SDK writes the URL-safe alphabet
-        url = data_url(kind, data + "=" * (-len(data) % 4))
-    is_public = url.startswith(("data:", "http://", "https://")) and not url.startswith(_GOOGLES_FILES)
-    if is_public and not kind.startswith(("audio/", "video/")):
-        return Image(url) if kind.startswith("image/") else File(url, media.display_name)
-    name = next((name for name in raw if not name.startswith("thought")), "part")
-    return Native({"type": kind or name, WHOLE_PART: raw})

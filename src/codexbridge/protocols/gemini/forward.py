@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 from ...request.context import Context
 from ...request.envelope import Opener
-from ...request.forwarded import Layout
+from ...request.forwarded import fit_settings, objects_in
 from ...support.codec import Json
-from ..fields import objects_in
 from .framing import ARRAY
 from .signatures import PLACEHOLDER, is_ours, unpack
-from .wire import respelled
-
-# Only the profile's constants, refused fields and token limit apply. Google itself judges the rest.
-_LAYOUT = Layout(conversation="contents", effort="", format_type="", schema_key="", read_media=lambda part: None)
+from .wire import as_list, respelled
 
 
 def accepts(body: Json, context: Context) -> bool:
@@ -27,10 +23,22 @@ def accepts(body: Json, context: Context) -> bool:
 def fit(body: Json, context: Context) -> bool:
     """A profile names fields in camel case, so a body that it changes goes up in that spelling."""
     names_model = body.pop("model", None) is not None  # the path does that
-    if not _LAYOUT.fit(fitted := respelled(body), context):
+    given = respelled(body)
+    fit_settings(fitted := dict(given), context)
+    if fitted == given:
         return names_model
     body.clear()
     body.update(fitted)
+    return True
+
+
+def name_model(body: Json, context: Context) -> bool:
+    """Google lists a model as `models/NAME`. The path has that prefix already, and a count's body may name it too."""
+    context.upstream_model = context.upstream_model.removeprefix("models/")
+    counted = body.get("generateContentRequest") or body.get("generate_content_request")
+    if not (context.renamed and isinstance(counted, dict)):
+        return False
+    counted["model"] = f"models/{context.upstream_model}"
     return True
 
 
@@ -45,8 +53,8 @@ def unwrap(body: Json, opener: Opener) -> None:
 
 def _our_signatures(body: Json) -> Iterator[tuple[int, Json, str]]:
     """For each: the position of its turn, its part, and its key there."""
-    for at, content in enumerate(objects_in(body.get("contents"))):
-        for part in objects_in(content.get("parts")):
+    for at, content in enumerate(objects_in(as_list(body.get("contents")))):
+        for part in objects_in(as_list(content.get("parts"))):
             for key in ("thoughtSignature", "thought_signature"):
                 if key in part and is_ours(part[key]):
                     yield at, part, key

@@ -12,7 +12,8 @@ from ...support.codec import Json
 from ...support.validation import checked
 from ..fields import known_fields, other_fields
 from . import wire
-from .contents import ContentsReader, read_part
+from .contents import ContentsReader
+from .media import read_part
 from .schemas import as_json_schema
 
 _REQUEST_FIELDS = known_fields(wire.Request)

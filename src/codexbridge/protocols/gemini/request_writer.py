@@ -5,21 +5,16 @@ import msgspec
 from ...diagnostics import Diagnostics
 from ...profile import Profile
 from ...request.envelope import is_our_id
-from ...request.model import Call, Image, Message, Native, Part, Reasoning, Request, Text, Tool, Turn, text_of
+from ...request.model import Call, Message, Reasoning, Request, Text, Tool, Turn, text_of
 from ...request.options import write_options
 from ...support.codec import Json
-from ...support.data_urls import media_type
+from .media import write_part
 from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
 
 SEARCH_WITH_TOOLS = "toolConfig.includeServerSideToolInvocations"
 """The entry in a profile's `fields` that lets Google's own tools run beside the client's."""
 
 _MODES = {"none": "NONE", "required": "ANY", "named": "ANY"}
-_BY_SUFFIX = {
-    **{suffix: f"image/{suffix}" for suffix in ("png", "webp", "gif", "heic", "heif")},
-    **{suffix: f"text/{suffix}" for suffix in ("html", "csv")},
-    **dict.fromkeys(("txt", "md"), "text/plain"),
-}
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
@@ -29,7 +24,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
         if type(entry) is Turn:
             _add_turn(entry, contents, profile)
         elif type(entry) is Message:
-            parts = [{"text": part.text} if type(part) is Text else _spell(part) for part in entry.parts]
+            parts = list(map(write_part, entry.parts))
             if entry is request.history[0] and entry.role == "system":
                 if words := [part for part in parts if "text" in part]:
                     body["systemInstruction"] = {"parts": words}
@@ -40,8 +35,6 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if request.format is not None:
         schema = {} if request.format.schema is None else {"responseJsonSchema": request.format.schema}
         body["generationConfig"] = {"responseMimeType": "application/json", **schema}
-    if isinstance(request.options.get("stop"), str):
-        request.options["stop"] = [request.options["stop"]]
     write_options(body, request, profile, log)
     return body
 
@@ -82,7 +75,7 @@ def _add_turn(turn: Turn, contents: list[Json], profile: Profile) -> None:
             parts.append({"functionCall": {**_identity(item), "args": item.input}, **(signed or {})})
             signature, is_first_call = None, False
         elif type(item) is Message:
-            parts += map(_spell, item.parts)
+            parts += map(write_part, item.parts)
         elif type(item) is Reasoning:
             _add_reasoning(item, parts, profile)
             signature = item.sealed or (item.state or {}).get(ON_CALL) or signature
@@ -141,23 +134,8 @@ def _results(calls: list[Call]) -> list[Json]:
         text = parts[0].text if len(parts) == 1 and type(parts[0]) is Text else None
         if text is None:
             text = text_of(parts)
-            if shown := [_spell(part) for part in parts if type(part) is not Text]:
+            if shown := [write_part(part) for part in parts if type(part) is not Text]:
                 media += [{"text": f"From result {len(results) + 1} ({call.name}):"}, *shown]
         response = {"error" if call.result.is_error else "output": text}
         results.append({"functionResponse": {**_identity(call), "response": response}})
     return results + media
-
-
-def _spell(part: Part) -> Json:
-    if isinstance(part, Text):
-        return {"text": part.text}
-    if isinstance(part, Native):
-        whole: Json = part.value[WHOLE_PART]
-        return whole
-    url = part.url or ""
-    if (kind := media_type(url)) is not None:
-        return {"inlineData": {"mimeType": kind, "data": url.partition(",")[2]}}
-    # Google wants a type even for an address, and the other protocols give none.
-    usual = "image/jpeg" if isinstance(part, Image) else "application/pdf"
-    suffix = url.partition("?")[0].rpartition(".")[2].lower()
-    return {"fileData": {"mimeType": _BY_SUFFIX.get(suffix, usual), "fileUri": url}}

@@ -25,23 +25,32 @@ def as_json_schema(json_schema: Json | None, subset: Json | None) -> Json | None
 def _from_subset(given: Json) -> Json:
     node = {camel(key): value for key, value in given.items() if value is not None or key in ("const", "default")}
     node.pop("propertyOrdering", None)
-    if "any_of" in given and "anyOf" in node:  # `rewritten` follows only JSON Schema's spellings
-        node["anyOf"] = rewritten(node["anyOf"], _from_subset)
+    for key in "any_of", "additional_properties":  # `rewritten` follows only JSON Schema's spellings
+        if given.get(key):
+            node[camel(key)] = rewritten(given[key], _from_subset)
     if isinstance(node.get("defs"), dict):
         node["$defs"] = {name: rewritten(each, _from_subset) for name, each in node.pop("defs").items()}
     if isinstance(node.get("ref"), str):
         node["$ref"] = node.pop("ref").replace("#/defs/", "#/$defs/")
-    for key in _COUNTS:  # Google's JSON spells a 64-bit integer as a string
-        if isinstance(node.get(key), str) and re.fullmatch("[0-9]{1,19}", node[key]):
-            node[key] = int(node[key])
+    for key in node.keys() & _COUNTS:
+        node[key] = _as_number(node[key])
     kind = node.pop("type", None)
     if kind not in (None, "TYPE_UNSPECIFIED"):
         node["type"] = [str(each).lower() for each in kind] if isinstance(kind, list) else str(kind).lower()
+    if node.get("type") in ("integer", "number") and isinstance(node.get("enum"), list):
+        node["enum"] = list(map(_as_number, node["enum"]))
     if node.get("format") == "enum":
         del node["format"]
     if node.pop("nullable", False):
         _allow_null(node)
     return node
+
+
+def _as_number(value: object) -> object:
+    """Google spells a 64-bit integer, and every member of an enum, as a string."""
+    if not (isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,19}(\.[0-9]+)?", value)):
+        return value
+    return float(value) if "." in value else int(value)
 
 
 def _allow_null(node: Json) -> None:
