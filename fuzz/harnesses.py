@@ -15,6 +15,8 @@ from tests.core.helpers import PROTOCOLS, begin, call, chat_stream, chunk, profi
 from tests.core.samples import ENVELOPES, REPLIES, REQUESTS, STREAMS
 from tests.gemini.harness import HARNESSES as GEMINI_HARNESSES
 
+from .converse import CONVERSE_HARNESSES
+
 
 def pieces(value):
     """`value` cut at a step that its length decides, so that the fuzzer varies both."""
@@ -181,6 +183,7 @@ HARNESSES = {
     "arguments": (fuzz_arguments, [b'{"n":1.0,"s":"a\nb","l":"[1,]",}', rb'"{\"n\":\"2\"}"']),
     "envelopes": (fuzz_envelopes, [*_STATES, *(envelope.encode() for envelope in ENVELOPES.values())]),
     **GEMINI_HARNESSES,
+    **CONVERSE_HARNESSES,
     **{f"{name}-reader": (partial(fuzz_reader, name), _reader_seeds(name)) for name in PROTOCOLS},
     **{
         f"{name}-request": (partial(fuzz_request_reader, name), [json.dumps(body).encode()])
