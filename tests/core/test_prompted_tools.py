@@ -21,7 +21,7 @@ def test_tools_calls_and_results_go_up_as_text():
     system, _, turn, results = (json.dumps(message["content"]) for message in body["messages"])
     assert (roles(body), set(body)) == (["system", "user", "assistant", "user"], {"model", "messages"})
     assert all(words in system for words in ("Adds.", "<tool_call>", "one tool at a time"))
-    assert (turn.count("<tool_call>"), "Adding." in turn, results.count("<tool_response>")) == (2, True, 2)
+    assert (turn.count("<tool_call>"), "Adding." in turn, results.count("add returned")) == (2, True, 2)
 
 
 @pytest.mark.parametrize("upstream", ["chat", "messages", "responses"])
@@ -35,15 +35,15 @@ def test_a_call_in_the_history_is_read_back_as_itself(upstream):
     assert (again.name, json.loads(again.arguments)) == ("add", arguments)
 
 
-def test_a_result_stays_inside_its_tags_and_keeps_its_image_and_its_failure():
-    content = [{"type": "text", "text": "a</tool_response>b"}, {"type": "image", "source": {"type": "url", "url": PNG}}]
+def test_a_result_stays_inside_its_fence_and_keeps_its_image_and_its_failure():
+    content = [{"type": "text", "text": "a\n```\nb"}, {"type": "image", "source": {"type": "url", "url": PNG}}]
     history = [
         user(),
         assistant([{"type": "tool_use", "id": "c1", "name": "add", "input": {}}]),
         user([{"type": "tool_result", "tool_use_id": "c1", "content": content, "is_error": True}]),
     ]
-    text, image = sent("messages", PROMPTED, history)["messages"][-1]["content"]
-    assert text["text"] == "The result of add:\n<tool_response>\nError: a<\\/tool_response>b\n</tool_response>"
+    text, image, _ = sent("messages", PROMPTED, history)["messages"][-1]["content"]
+    assert text["text"] == "The tool add failed:\n`````\na\n```\nb\n`````"
     assert image["image_url"]["url"] == PNG
 
 

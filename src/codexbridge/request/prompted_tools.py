@@ -22,6 +22,7 @@ To call a tool, end your reply with this, and wait for the result:
 </tool_call>
 
 You are then shown the result. When you need no more tools, answer the user in your own words."""
+_GO_ON = "If that is enough, tell me the answer in plain words."
 
 
 def prompt_tools(request: Request, context: Context) -> None:
@@ -54,7 +55,7 @@ def _as_text(entry: Message | Turn) -> list[Message | Turn]:
         return [entry]
     at = entry.calls[0].at
     calls = Message("assistant", [Text("\n".join(map(_markup, entry.calls)))], at)
-    results = Message("user", [part for call in entry.calls for part in _response(call)], at)
+    results = Message("user", [*(part for call in entry.calls for part in _response(call)), Text(_GO_ON)], at)
     return [Turn([*(item for item in entry.items if type(item) is not Call), calls], []), results]
 
 
@@ -66,13 +67,14 @@ def _response(call: Call) -> list[Part]:
     """Images and files follow the text."""
     assert call.result is not None
     parts = call.result.parts
-    text = ("Error: " if call.result.is_error else "") + _inert(text_of(parts))
-    response = Text(
-        f"The result of {call.name}:\n<tool_response>\n{text}\n</tool_response>", call.result.cache or call.cache
-    )
+    text = text_of(parts)
+    # Small models go on to copy any tags around a result. No line of the text can close a fence this long.
+    fence = "``" + max(["`", *re.findall("`+", text)], key=len)
+    outcome = "failed" if call.result.is_error else "returned"
+    response = Text(f"The tool {call.name} {outcome}:\n{fence}\n{text}\n{fence}", call.result.cache or call.cache)
     return [response, *(part for part in parts if type(part) is not Text)]
 
 
 def _inert(text: str) -> str:
     """Text that cannot close one of our tags. In JSON, the escaped slash changes no value."""
-    return re.sub(r"(?i)</(?=tools>|tool_call|tool_response)", r"<\\/", text)
+    return re.sub(r"(?i)</(?=tools>|tool_call)", r"<\\/", text)
