@@ -8,10 +8,13 @@ import agents
 import httpx2
 import openai
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Mount
 
 from codexbridge.cli import main
-from codexbridge.testing import Call, Paced, Turn, read_history
-from tests.gateway.rig import serving
+from codexbridge.testing import Call, Paced, ScriptedProvider, Turn, read_history, serve
+from tests.gateway.rig import gateway_of, serving, table_for
 from tests.integrations.rig import LONG, eventually, question, understood
 
 
@@ -140,3 +143,35 @@ def test_flags_set_any_field_over_a_profile_file(upstream, tmp_path):
     [request] = provider.requests
     assert [request.json[name] for name in ("seed", "options", "max_tokens")] == [1, {"top_k": 5}, 20]
     assert request.headers["x-team"] == "a b" and "/west/" in request.path
+
+
+def test_a_servers_own_models_are_listed_and_its_first_takes_gemini_clis_side_tasks():
+    provider = ScriptedProvider(lambda _: "Hello")
+    listing = JSONResponse({"data": [{"id": "first", "max_model_len": 9000}, {"id": "second"}]})
+
+    async def vllm(scope, receive, send):
+        await (listing if scope.get("method") == "GET" else provider)(scope, receive, send)
+
+    with serve(vllm) as origin, serving("--upstream", "vllm", "--base-url", f"{origin}/v1") as (_, url):
+        assert [model["id"] for model in httpx2.get(url + "/models").json()["data"]] == ["first", "second"]
+        for name in "second", "gemini-2.5-flash":
+            httpx2.post(url + "/responses", json=question(model=name))
+    assert [request.json["model"] for request in provider.requests] == ["second", "first"]
+
+
+def test_the_file_gives_a_provider_search_and_shares_load_by_weight(upstream):
+    def answer(request):
+        return "Done." if b"A headline" in request.body else Turn(Call("web_search", {"query": "news"}))
+
+    results = JSONResponse({"results": [{"url": "https://news.example", "title": "A headline", "content": "Text"}]})
+    providers = [upstream(answer), upstream(answer)]
+    models = {"m": [table_for(each, weight=1) for each in providers]}
+    with (
+        serve(Starlette(routes=[Mount("", results)])) as search,
+        gateway_of(providers[0], models=models, search=search) as client,
+    ):
+        for number in range(24):
+            body = question(input=f"Question {number}", tools=[{"type": "web_search"}], stream=False)
+            output = client.post("/v1/responses", json=body).json()["output"]
+            assert [item["type"] for item in output] == ["web_search_call", "message"]
+    assert all(each.requests for each in providers)

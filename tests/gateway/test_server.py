@@ -47,6 +47,30 @@ def test_a_stalled_body_gets_408(upstream, logged):
         assert logged(1)[0]["status"] == 408
 
 
+def test_a_body_whose_chunks_are_malformed_is_the_clients_fault(upstream, logged):
+    head = HEAD.replace(b"content-length: %d", b"transfer-encoding: chunked\r\nexpect: 100-continue")
+    with gateway_of(upstream([]), timeouts={"client_body": 1}) as client:
+        with dial(client.base_url, head + b"\r\n") as connection:
+            assert connection.recv(99).startswith(b"HTTP/1.1 100")
+            connection.sendall(b"no size\r\n")
+            assert connection.recv(99).split()[1] in (b"400", b"408")
+        assert logged(1)[0]["fault"] == "request"
+
+
+def test_a_stream_to_an_http_1_0_client_ends_by_closing(upstream):
+    head = (HEAD % len(BODY)).replace(b"1.1", b"1.0") + b"connection: keep-alive\r\n\r\n"
+    with gateway_of(upstream([Paced(LONG, gap=0.001)])) as client:
+        assert understood(all_from(dial(client.base_url, head + BODY)).partition(b"\r\n\r\n")[2]).text == LONG
+
+
+def test_keepalives_go_on_while_the_upstream_is_silent_and_a_stall_is_ended(upstream):
+    provider = upstream([Paced("Slow", delay=0.1, gap=0.06), Paced(LONG, stall_after=5)])
+    with gateway_of(provider, timeouts={"keepalive": 0.02, "idle": 1}) as client:
+        slow, stalled = (client.post("/v1/messages", json=question("messages")).content for _ in range(2))
+    assert understood(slow, "messages").text == "Slow" and all(b"ping" in side for side in slow.split(b"Slow", 1))
+    assert understood(stalled, "messages").ending == "error" and eventually(lambda: provider.requests[1].abandoned)
+
+
 def test_a_client_that_never_reads_is_dropped_with_its_upstream(logged):
     first, piece, *_ = render(Turn("x" * 32768), "chat", fragment=32768)
 

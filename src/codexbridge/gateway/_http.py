@@ -212,7 +212,10 @@ async def _body(call: RelayedRequest, request: web.BaseRequest) -> bytes:
     if call.incoming.headers.get("expect", "").lower() == "100-continue" and request.version >= HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")  # aiohttp leaves this to its routers
         request.writer.output_size = 0
-    return await receive(content.iter_any(), call.incoming, limits, call.timeouts.client_body)
+    try:
+        return await receive(content.iter_any(), call.incoming, limits, call.timeouts.client_body)
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RequestError("The request's body is not valid HTTP.") from None
 
 
 def _whole(reply: Reply) -> web.Response:

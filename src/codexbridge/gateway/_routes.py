@@ -1,5 +1,6 @@
 """From the file's `models` to the relay's routes."""
 
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -34,10 +35,20 @@ def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str,
                 listed += found if name == "*" and not wanted else []
             routes[name].append(candidate)
     # Beside another pattern, a new route could take a name away from it.
-    for name in listed if [each for each in routes if "*" in each] == ["*"] else []:
+    is_alone = [each for each in routes if "*" in each] == ["*"]
+    return _with_listed(routes, listed) if listed and is_alone else routes
+
+
+def _with_listed(routes: dict[str, list[Candidate]], listed: list[str]) -> dict[str, list[Candidate]]:
+    for name in listed:
         if name.lower() not in map(str.lower, routes):
             routes[name] = routes["*"]
-    return routes
+    first = copy(routes["*"][0])
+    if len(routes["*"]) > 1 or first.profile.name == "openrouter":  # whose first model may be a dear one
+        return routes
+    # Gemini CLI names Google's models in its side tasks, whichever model it was given.
+    first.model = listed[0]
+    return {"gemini-*": [first], **routes}
 
 
 def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, Json]:

@@ -18,7 +18,6 @@ from ._http import HttpServer
 
 log = logging.getLogger("codexbridge")
 _MOST_FILES = 1 << 16
-_COLLECT_EVERY = 20_000  # new objects, where Python's default is 700
 
 
 class Service:
@@ -74,9 +73,7 @@ def reloaded(config: Config, source: Source | None = None) -> Config | None:
 def prepare_process() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    # Open streams hold many objects that are no garbage, and the collector would go through them again and again.
-    gc.freeze()
-    gc.set_threshold(_COLLECT_EVERY)
+    gc.freeze()  # or each full collection would go through all that has been imported
     if sys.platform != "win32":
         import resource
 
