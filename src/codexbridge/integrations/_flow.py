@@ -76,6 +76,10 @@ class Flow(Generic[Out]):
             job.cancel()
         return self.stream.close(error)
 
+    def release(self) -> None:
+        """The host refers back to this flow, so the request's bodies would otherwise wait for the garbage collector."""
+        self._host = None
+
     @property
     def is_at_end(self) -> bool:
         """Whether nothing is left to wait for. A link that cannot tell is taken to have more."""

@@ -113,6 +113,8 @@ class RelayedRequest:
             if phase is _Phase.LINGERING and self._sender.flow:  # the client left on its ending, as Codex does
                 await self._sender.flow.linger()
         finally:
+            if self._sender.flow:
+                self._sender.flow.release()
             if self._sender.attempts:
                 await self._sender.attempts[-1].close()
 
