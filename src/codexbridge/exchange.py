@@ -268,7 +268,7 @@ class Exchange(Generic[Event]):
         own_reply = forwarder.whole_reply() if forwarder else None
         failed = stream.ending is not None and stream.ending.error is not None
         # A forwarded reply that holds output is the client's to judge, whatever we make of it.
-        if own_reply and (not failed or (is_whole and reader.transcript.has_output)):
+        if own_reply and (not failed or (is_whole and stream.is_answering)):
             return Reply(200, dict(JSON_HEADERS), own_reply)
         return self.reply_from(stream)
 

@@ -48,7 +48,12 @@ class Stream(Generic[Out]):
     @property
     def has_output(self) -> bool:
         """Whether the model has begun to answer. Until then, another upstream could take over unnoticed."""
-        return self._machine.first_output_at is not None
+        machine = self._machine
+        if machine.first_output_at is not None:
+            return True
+        # Where the upstream's own frames tell of the model's mistake, they are the answer, as on a direct line.
+        error = machine.ending.error if machine.ending and self._forwarder and not machine.overruled else None
+        return error is not None and error.fault == "model"
 
     @property
     def is_answering(self) -> bool:

@@ -24,6 +24,7 @@ _FILTERS = frozenset(
     """SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT
     IMAGE_RECITATION""".split()
 )
+_NOT_THE_MODELS_FAULT = ("OTHER", "PUP_LIMITED_DISABLED")  # the second means that the account is disabled
 _LONGEST_MESSAGE = 1000
 
 
@@ -124,7 +125,7 @@ class GeminiReader(Reader):
             self._reason = reason
         else:
             said = clipped(f"The upstream ended the turn with {reason}. {message or ''}".strip(), _LONGEST_MESSAGE)
-            raise ReportedError(UpstreamError(said, fault="model" if reason.endswith(("CALL", "CALLS")) else None))
+            raise ReportedError(UpstreamError(said, fault=None if reason in _NOT_THE_MODELS_FAULT else "model"))
 
     def _read_part(self, part: reply_wire.Part) -> str | None:
         text, signature = part.text, part.thought_signature
