@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,3 +45,24 @@ def test_an_error_is_replayed_with_its_status():
 )
 def test_the_checks_find_what_breaks_geminis_clients(extra, rule):
     assert [finding.rule for finding in check(sse(chunk(text("Hi."), finish="STOP")) + extra)] == [rule]
+
+
+@pytest.mark.parametrize("cloud", ["bedrock", "vertex-claude", "azure-chat"])
+def test_a_request_is_translated_for_a_cloud_without_its_address(cloud):
+    done = run("translate", "--from", "gemini", "--to", cloud, given=json.dumps(HELLO).encode())
+    assert (done.returncode, b"Hello." in done.stdout) == (0, True)
+
+
+def test_the_provider_may_be_a_file_or_a_reader_of_your_own(tmp_path, monkeypatch):
+    (file := tmp_path / "mine.toml").write_text("extra_body = { seed = 7 }")
+    done = run("translate", "--from", "gemini", "--to", str(file), given=json.dumps(HELLO).encode())
+    assert json.loads(done.stdout)["seed"] == 7
+    monkeypatch.chdir(Path(__file__).parents[2])
+    lines = Path("examples/ollama/captures/calls.ndjson").read_bytes()
+    done = run("translate", "--from", "examples.ollama.provider:OLLAMA", "--to", "gemini", given=lines)
+    assert read(done.stdout, "gemini").text == "Checking 🦙"
+
+
+def test_a_protocol_that_no_client_speaks_is_refused_with_its_flag():
+    done = run("translate", "--from", "gemini", "--to", "bedrock", given=sse(chunk(text("Hi."), finish="STOP")))
+    assert (done.returncode, b"so --to names the client's protocol" in done.stderr) == (2, True)

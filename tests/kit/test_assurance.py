@@ -1,13 +1,15 @@
 """The suite gives no false assurance, even where nobody has written a cases.toml."""
 
 import shutil
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
 
-from codexbridge import RequestError
+from codexbridge import RequestError, get_profile, testing
 from codexbridge.cli import main
-from codexbridge.testing import load_cases
+from codexbridge.framing.eventstream import EVENT_STREAM
+from codexbridge.testing import Call, Reasoning, Turn, laws, load_cases
 from codexbridge.testing.suite import provider_suite
 from examples.ollama import provider
 from examples.ollama.test_ollama import CAPTURES, render
@@ -91,3 +93,64 @@ def test_a_drafted_index_declares_a_failure_and_then_catches_a_change(tmp_path, 
     with pytest.raises(AssertionError, match="usage"):
         run(provider_suite(provider.OLLAMA.derive(reader=BUGS["swaps token counts"]), tmp_path, clients=["chat"]))
     assert main(["check", str(tmp_path), "--draft", "no.such:module"]) == 2
+
+
+def test_mentions_alone_do_not_excuse_a_failure_that_they_do_not_quote(tmp_path):
+    (tmp_path / "a.ndjson").write_text('{"message": {"content": "Hello"}, "done": false}\n{"error": "No memory."}\n')
+    (tmp_path / "cases.toml").write_text('["a.ndjson"]\nmentions = ["Hello"]')
+    with pytest.raises(AssertionError, match="ends in failure"):
+        run(provider_suite(provider.OLLAMA, tmp_path, clients=["chat"]))
+    (tmp_path / "cases.toml").write_text('["a.ndjson"]\nmentions = ["No memory."]')
+    run(provider_suite(provider.OLLAMA, tmp_path, clients=["chat"]))
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ('mentions = "each letter would pass"', "mentions"),
+        ('status = "429"', "status"),
+        ('ending = "failed"', "ending"),
+        ('protocol = "ollama"', "one of chat"),
+        ("usage = { inptu = 1 }", "inptu"),
+        ("text = ", "not valid TOML"),
+    ],
+)
+def test_a_mistake_in_the_index_is_named(tmp_path, line, words):
+    (tmp_path / "a.sse").write_text("data: {}")
+    (tmp_path / "cases.toml").write_text(f'["a.sse"]\n{line}')
+    with pytest.raises(ValueError, match=words):
+        load_cases(tmp_path)
+
+
+def test_words_that_wait_for_the_end_are_caught_in_a_stream_of_lines():
+    class Buffering(laws.Route):
+        def feed(self, chunks):
+            sent = super().feed(chunks)
+            return [*[b""] * (len(sent) - 1), b"".join(sent)]
+
+    capture = b"".join(render(Turn("Hi.")))
+    laws.writes_at_once(laws.Route("chat", provider.OLLAMA), capture)
+    with pytest.raises(AssertionError, match="'H' was still held back after frame 1"):
+        laws.writes_at_once(Buffering("chat", provider.OLLAMA), capture)
+
+
+@pytest.mark.parametrize("name", ["bedrock", "bedrock-claude", "vertex-claude", "vertex-gemini", "azure-chat-dated"])
+def test_a_clouds_captures_are_tested_and_drafted_without_its_address(tmp_path, capsys, name):
+    profile = get_profile(name)
+    frames = testing.render(Turn(Reasoning("Hm.", "c2ln"), "So.", Call("add", {"a": 1})), profile.protocol)
+    if profile.claude_host == "bedrock":
+        events = [b64encode(frame.partition(b"data: ")[2].strip()) for frame in frames]
+        frames = [EVENT_STREAM.frame(b'{"bytes":"%b"}' % event, "chunk") for event in events]
+    (tmp_path / "a.bin").write_bytes(b"".join(frames))
+    assert main(["check", str(tmp_path), "--draft", name]) == 0
+    (tmp_path / "cases.toml").write_text(capsys.readouterr().out)
+    assert load_cases(tmp_path)[0].expected.text == "So."
+    run(provider_suite(profile, tmp_path))
+
+
+def test_a_draft_by_a_provider_of_another_protocol_is_refused(tmp_path, capsys):
+    (tmp_path / "a.sse").write_bytes(b"".join(testing.render(Turn("Hi."), "gemini")))
+    assert main(["check", str(tmp_path), "--draft", "gemini"]) == 2
+    assert "Try --draft gemini-api" in capsys.readouterr().err
+    assert main(["check", str(tmp_path)]) == 2
+    assert "add --draft" in capsys.readouterr().err

@@ -1,19 +1,15 @@
 """`codexbridge check`: the conformance checks, run on a saved stream, reply or request."""
 
 import argparse
-import pkgutil
 import sys
 from pathlib import Path
 
-from ..profile import Profile
 from ..protocols import UPSTREAMS
-from ..providers import get_profile
-
-__all__ = ["add_parser", "run"]
+from ..providers import PROFILES
+from . import _offline
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    """Adds the command to the main parser's subcommands."""
     summary = "report what in a saved stream, reply or request would break a client or a provider"
     parser = commands.add_parser("check", help=summary, description=summary)
     parser.add_argument("file", metavar="FILE", help="the capture, or - for standard input")
@@ -22,19 +18,21 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     parser.add_argument(
         "--draft",
         metavar="PROVIDER",
-        help="print a cases.toml for the folder FILE, as read by a built-in profile, or by yours as module:name",
+        help=f"print a cases.toml for the folder FILE, as read by {_offline.HELP}",
     )
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     """Prints the findings. Returns 0 with no faults, 1 with faults, and 2 if the file cannot be checked."""
-    from codexbridge.testing import check, detect
+    from ..testing import check, detect
 
     try:
         if args.draft:
             print(_draft(args.draft, args.file), end="")
             return 0
+        if Path(args.file).is_dir():
+            raise ValueError("it is a folder. Name one capture, or add --draft PROVIDER to describe them all")
         capture = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
         protocol = args.protocol or detect(capture)[0]
     except (OSError, ValueError) as error:
@@ -56,11 +54,10 @@ def _draft(provider: str, folder: str) -> str:
     from ..testing._undeclared import draft
     from ..testing.laws import Route
 
-    sys.path.insert(0, "")  # as `python -m` does, so that a module in the current folder is found
-    try:
-        found = pkgutil.resolve_name(provider) if ":" in provider else get_profile(provider)
-    except (ImportError, AttributeError) as error:
-        raise ValueError(f"{provider} cannot be imported: {error}") from None
-    profile = found if isinstance(found, Profile) else Profile(name="custom", reader=found)
+    profile, cases = _offline.find_provider(provider), load_cases(folder)
+    spoken = {case.protocol for case in cases if case.protocol and case.kind != "request"}
+    if profile.reader is None and spoken and profile.protocol not in spoken:
+        fitting = next(name for name, each in PROFILES.items() if each.protocol in spoken)
+        raise ValueError(f"{provider} speaks {profile.protocol}, and these captures do not. Try --draft {fitting}")
     # A Responses client is told the most, and `repair` has even its own protocol read.
-    return draft(Route("responses", profile.derive(repair=True)), load_cases(folder))
+    return draft(Route("responses", profile.derive(repair=True)), cases)

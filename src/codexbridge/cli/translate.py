@@ -17,13 +17,13 @@ from ..exchange import Exchange
 from ..framing import FRAMINGS
 from ..profile import Profile
 from ..protocols import CLIENTS, UPSTREAMS
-from ..providers import get_profile
 from ..support.codec import loads, loads_object
+from . import _offline
 
 _OPENING = re.compile(rb"[{\[:]|[a-z]+(:|\Z)")  # a pipe may deliver less than a field's name
-_DESCRIPTION = """Translate a stream, a reply or a request; which it is shows from its content. A provider's name
-may stand for its protocol: after --from for a stream or a reply, after --to for a request. Diagnostics go to standard
-error. The exit status is 1 if the turn failed, and 2 if the input was refused."""
+_DESCRIPTION = f"""Translate a stream, a reply or a request; which it is shows from its content. The provider's side
+(--from for a stream or a reply, --to for a request) may be {_offline.HELP}. Diagnostics go to standard error. The exit
+status is 1 if the turn failed, and 2 if the input was refused."""
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -80,9 +80,13 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
     try:
         body = loads(data)
     except ValueError as error:
+        if FRAMINGS[_provider(args.source, b"").framing].is_frames_after_all(data):
+            return _translate_stream(data, iter(()), args)  # each line is JSON
         raise BridgeError(f"The input is not valid JSON: {error}", code="bridge.input.invalid") from None
     if isinstance(body, dict) and any(body.keys() & client.conversation_keys for client in CLIENTS.values()):
-        exchange = _begin(bridge_for(_client(args.source), args.target, strict=args.strict), data, args.path)
+        client = _client(args.source, "The input is a request, so --from")
+        bridge = bridge_for(client, _offline.find_provider(args.target), strict=args.strict)
+        exchange = _begin(bridge, data, args.path)
         _write(exchange.request.body + b"\n")
     else:
         exchange = _reply_exchange(args, data, streaming=False)
@@ -91,7 +95,7 @@ def _translate_json(data: bytes, args: argparse.Namespace) -> Exchange[Any]:
 
 
 def _reply_exchange(args: argparse.Namespace, capture: bytes, *, streaming: bool) -> Exchange[Any]:
-    bridge = bridge_for(_client(args.target), _provider(args.source, capture))
+    bridge = bridge_for(_client(args.target, "The input is a reply, so --to"), _provider(args.source, capture))
     if args.request is None:
         return bridge.begin_without_request(streaming=streaming)
     return _begin(bridge, args.request.read_bytes(), args.path)
@@ -103,13 +107,17 @@ def _begin(bridge: Bridge[Any], request: bytes, path: str | None) -> Exchange[An
     return bridge.begin({"model": "model", **body} if body and "model" not in body else request, path=path)
 
 
-def _client(name: str) -> str:
-    return name if name in CLIENTS else get_profile(name).protocol
+def _client(name: str, flag: str) -> str:
+    protocol = name if name in CLIENTS else _offline.find_provider(name).protocol
+    if protocol not in CLIENTS:
+        message = f"{flag} names the client's protocol: one of {', '.join(CLIENTS)}."
+        raise BridgeError(message, code="bridge.client.unknown")
+    return protocol
 
 
 def _provider(name: str, capture: bytes) -> Profile:
     """Where a protocol and a provider of another protocol share the name, the capture decides."""
-    profile = get_profile(name)
+    profile = _offline.find_provider(name)
     if name in UPSTREAMS and name != profile.protocol:
         from ..testing import detect
 

@@ -9,9 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from ._check import Kind, detect, kind_of
 from ._oracles import ORACLES
-from ._turns import Call, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
+from ._turns import Call, Ending, Part, Protocol, Reasoning, Refusal, Text, Turn, Usage
 from ._wire import decode
 
 if TYPE_CHECKING:
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
 _INDEX = "cases.toml"
 _SUFFIXES = (".sse", ".json", ".ndjson", ".jsonl", ".html", ".eventstream", ".bin")
 _NOTES = (".md", ".py", ".pyc")
-_MEANING = ("reasoning", "text", "refusal", "calls", "ending", "usage")
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
@@ -43,11 +44,6 @@ class Case:
     origin: str = ""
 
     @property
-    def is_declared(self) -> bool:
-        """Whether someone has stated what the capture means."""
-        return self.expected is not None or bool(self.mentions)
-
-    @property
     def kind(self) -> Kind:
         """Whether this is a stream, a reply or a request."""
         return kind_of(self.capture, self.protocol)
@@ -58,6 +54,35 @@ class Case:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """Hypothesis would otherwise print the capture as one escaped line."""
         printer.text(repr(self))
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    """One table of `cases.toml`."""
+
+    reasoning: str | None = None
+    text: str | None = None
+    refusal: str | None = None
+    calls: list[dict[str, Any]] | None = None
+    ending: Ending | None = None
+    usage: dict[str, int] | None = None
+    protocol: str | None = None
+    status: int = 200
+    mentions: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    about: str = ""
+    origin: str = ""
+
+    def __post_init__(self) -> None:
+        if self.protocol not in (None, *ORACLES):
+            raise ValueError(f"the protocol is one of {', '.join(ORACLES)}")
+
+    def expected(self) -> Turn | None:
+        words = {Reasoning: self.reasoning, Text: self.text, Refusal: self.refusal}
+        if all(value is None for value in (*words.values(), self.calls, self.ending, self.usage)):
+            return None
+        parts: list[Part] = [kind(text) for kind, text in words.items() if text is not None]
+        parts += [Call(**call) for call in self.calls or ()]
+        return Turn(*parts, ending=self.ending or "stop", usage=Usage(**self.usage) if self.usage else None)
 
 
 def load_cases(folder: str | PathLike[str] | None = None) -> list[Case]:
@@ -73,11 +98,7 @@ def load_cases(folder: str | PathLike[str] | None = None) -> list[Case]:
         raise ValueError(f"{unread[0]} would not be read: move it, or end its name with one of {', '.join(_SUFFIXES)}")
     if not paths:
         raise FileNotFoundError(f"there is no {', '.join(_SUFFIXES)} capture in {root}")
-    entries = {
-        index.parent / name: entry
-        for index in root.rglob(_INDEX)
-        for name, entry in tomllib.loads(index.read_text("utf-8-sig")).items()
-    }
+    entries = {index.parent / name: entry for index in root.rglob(_INDEX) for name, entry in _tables(index).items()}
     if absent := entries.keys() - set(paths):
         raise FileNotFoundError(f"{_INDEX} describes {min(absent)}, which is not there")
     return [_case(path.relative_to(root).as_posix(), path, entries.get(path, {})) for path in paths]
@@ -109,23 +130,23 @@ def _shipped() -> Path:
     return here / "fixtures" if (here / "fixtures").is_dir() else here.parents[2] / "fixtures"
 
 
-def _case(name: str, path: Path, entry: dict[str, Any]) -> Case:
+def _tables(index: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(index.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{index} is not valid TOML: {error}") from None
+
+
+def _case(name: str, path: Path, table: object) -> Case:
+    try:
+        entry = msgspec.convert(table, _Entry)
+        expected = entry.expected()
+    except (TypeError, msgspec.ValidationError) as error:
+        raise ValueError(f"the entry for {name} in {_INDEX} is wrong: {error}") from None
     capture = path.read_bytes()
-    protocol = next((each for each in ORACLES if each == path.parent.name), None)
+    protocol = entry.protocol or (path.parent.name if path.parent.name in ORACLES else None)
     with suppress(ValueError):
         protocol = protocol or detect(capture)[0]
-    fields: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in entry.items() if key not in _MEANING
-    }
-    try:
-        expected = _expected(entry) if entry.keys() & _MEANING else None
-        return Case(name, capture, **{"protocol": protocol, "expected": expected, **fields})
-    except TypeError as error:
-        raise ValueError(f"the entry for {name} in {_INDEX} is wrong: {error}") from None
-
-
-def _expected(entry: dict[str, Any]) -> Turn:
-    kinds = {"reasoning": Reasoning, "text": Text, "refusal": Refusal}
-    parts: list[Part] = [kind(entry[key]) for key, kind in kinds.items() if key in entry]
-    parts += [Call(**call) for call in entry.get("calls", [])]
-    return Turn(*parts, ending=entry.get("ending", "stop"), usage=Usage(**entry["usage"]) if "usage" in entry else None)
+    return Case(
+        name, capture, protocol, entry.status, expected, entry.mentions, entry.faults, entry.about, entry.origin
+    )

@@ -14,13 +14,18 @@ _ADVICE = "If that is right, state the capture's meaning in cases.toml, which `c
 
 
 def says_something(route: Route, case: Case) -> None:
-    """A 200 capture is taken for a good turn. In a provider's own format, its prose must reach the client."""
+    """A 200 capture is taken for a good turn, unless the case mentions its failure's words.
+
+    In a provider's own format, all of its prose must reach the client, unless the case says which must.
+    """
     told = read(route.stream(case.capture), route.client)
     if told.failure is not None:
+        if any(words in repr(told.failure) for words in case.mentions):
+            return
         raise AssertionError(f"the turn ends in failure: {told.failure.message}\n{_ADVICE}")
     if not told.parts:
         raise AssertionError(f"the turn says nothing.\n{_ADVICE}")
-    if route.profile.reader is None:
+    if route.profile.reader is None or case.mentions:
         return
     arguments = [call.arguments for call in told.calls]
     heard = [told.text, told.reasoning, told.refusal, *arguments, *_strings(list(map(parse, arguments)))]
@@ -48,7 +53,7 @@ def _entry(turn: Turn) -> Iterator[str]:
         rows = [f"    {{ name = {_quoted(call.name)}, arguments = {_quoted(call.arguments)} }}," for call in calls]
         yield "\n".join(["calls = [", *rows, "]"])
     yield f"ending = {_quoted(turn.ending)}"
-    if usage := turn.usage:
+    if (usage := turn.usage) and (usage.input or usage.output):  # some clients get zeros where there was no count
         yield f"usage = {{ input = {usage.input}, output = {usage.output}, cached = {usage.cached} }}"
 
 

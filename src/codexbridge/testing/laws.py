@@ -9,6 +9,8 @@ from typing import Any
 
 from codexbridge import Exchange, Profile
 from codexbridge.bridge import bridge_for
+from codexbridge.framing import FRAMINGS
+from codexbridge.request.address import with_any_address
 
 from ._cases import Case
 from ._check import check
@@ -41,6 +43,9 @@ class Route:
     tools: tuple[str, ...] = ()
     """The tools that its requests declare."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "profile", with_any_address(self.profile))
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """Hypothesis would otherwise print the whole profile with each failure."""
         printer.text(f"<Route from {self.profile.name} to {self.client}>")
@@ -49,6 +54,12 @@ class Route:
     def translates(self) -> bool:
         """False where frames are forwarded untouched, faults and all."""
         return self.client != self.profile.protocol or self.profile.repair or self.profile.reader is not None
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether the kit can read the provider's streams by itself. It cannot read a format of the provider's own."""
+        content_type = FRAMINGS[self.profile.framing].content_type
+        return self.profile.reader is None and content_type == ORACLES[self.profile.protocol].wire.content_type
 
     def begin(self, request: Json) -> Exchange[Any]:
         """The exchange for a client's request."""
@@ -92,7 +103,7 @@ def cut_is_not_success(route: Route, capture: bytes, length: int) -> None:
     finished = _calls(part)
     _same("the finished calls after a cut", finished, _calls(whole, finished_only=False)[: len(finished)])
     # No one can tell a cut that comes just after a provider's premature finish reason.
-    looks_whole = route.profile.reader is None and read(capture[:length], route.profile.protocol).ending == "stop"
+    looks_whole = route.is_readable and read(capture[:length], route.profile.protocol).ending == "stop"
     if part.ending == "stop" and not looks_whole:
         _same("a cut stream ended in success, yet its turn", (_summary(part), "stop"), (_summary(whole), whole.ending))
 
@@ -143,8 +154,7 @@ def request_is_kept(route: Route, request: Json, mentions: Iterable[str]) -> Non
     """Law 5: the upstream's request conforms, and holds each of `mentions` unless a diagnostic admits to a loss."""
     exchange = route.begin(request)
     body = exchange.request.body
-    if route.translates:
-        _conforms(body, route.profile.protocol)
+    _request_conforms(route, body)
     if all(diagnostic.action == "repaired" for diagnostic in exchange.diagnostics):
         for words in mentions:
             _expect(json.dumps(words)[1:-1] in json.dumps(parse(decode(body))), f"{words!r} was lost quietly", body)
@@ -157,12 +167,11 @@ def replay_restores(route: Route, capture: bytes) -> None:
     if told.ending != "stop" or not told.parts or any(call.custom for call in told.calls):
         return  # the request declared no custom tool, so such a call is the provider's own and has no result
     sent = route.begin(follow_up(route.client, opening(route.client, tools=route.tools), reply)).request
-    if route.translates:
-        _conforms(sent.body, upstream)
-    said = told if route.profile.reader else read(capture, upstream)
+    _request_conforms(route, sent.body)
+    said = read(capture, upstream) if route.is_readable else told
     back = Turn(*(part for turn in read_history(json.loads(sent.body), upstream) for part in turn.parts))
     _same("the replayed text and calls", *((_squeezed(_words(turn)[1]), _calls(turn)) for turn in (back, told)))
-    if route.profile.reader is None:
+    if route.is_readable:
         stand_in = json.dumps(route.profile.unsigned_call, default=dict)
         signatures = [signature for signature in back.signatures if json.dumps(signature) not in stand_in]
         _same("the replayed signatures", sorted(signatures), sorted(said.signatures))
@@ -195,11 +204,11 @@ def writes_at_once(route: Route, capture: bytes) -> None:
 
     The kit cannot read a format of a provider's own, so there it only sees that nothing waits for the end of input.
     """
-    is_by_line = route.profile.framing == "ndjson"
-    chunks = capture.splitlines(keepends=True) if is_by_line else ORACLES[route.profile.protocol].wire.split(capture)
+    own = not route.is_readable
+    splitter = FRAMINGS[route.profile.framing].splitter(len(capture)) if own else ORACLES[route.profile.protocol].wire
+    chunks = splitter.split(capture)
     sent = route.feed(chunks)
     for count, (given, written) in enumerate(zip(accumulate(chunks), accumulate(sent), strict=False), 1):
-        own = route.profile.reader is not None
         ready = read(route.stream(given), route.client) if own else read(given, route.profile.protocol)
         if ready.calls or ready.ending not in ("cut", "error") or (ready.ending == "error" and not own):
             return
@@ -234,6 +243,13 @@ def _unmarked(value: Json) -> Json:
         for key, each in value.items()
         if key != "cache_control"
     }
+
+
+def _request_conforms(route: Route, body: bytes) -> None:
+    """A cloud may take the model's name in the path, so the body need not hold it."""
+    if route.translates:
+        named = {"model": "any", **json.loads(body)} if "{model}" in (route.profile.path or "") else None
+        _conforms(json.dumps(named).encode() if named else body, route.profile.protocol)
 
 
 def _conforms(output: bytes, protocol: Protocol) -> None:

@@ -11,7 +11,7 @@ from codexbridge.support.extras import needs
 
 from . import laws, strategies
 from ._cases import Case, load_cases
-from ._oracles import PLAINEST, PROTOCOLS
+from ._oracles import CLIENT_PROTOCOLS, PLAINEST
 from ._turns import Call, Part, Protocol, Reasoning, Text, Turn, Usage
 from ._undeclared import says_something
 from .laws import Route
@@ -19,18 +19,26 @@ from .laws import Route
 with needs("testing"):
     import pytest
     from hypothesis import HealthCheck, assume, given, note, settings
+    from hypothesis.strategies import sampled_from
 
 __all__ = ["CHECKS", "checks_for", "provider_suite"]
 
 _CUTS = 40
 _SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+# What generated turns hold depends on the seed, and a reader must not pass by luck.
+_ALWAYS_TRIED = (
+    Turn(Reasoning("Hm, é."), "Two \n words 🙂.", usage=Usage(3, 5)),
+    Turn("First.", Call("add", {"x": "a é"}), Call("look-up", {"y": [None]}), usage=Usage(7, 2)),
+    Turn(Call("add", {"x": 1}), Call("add", {"x": 1}), Call("add", {})),
+    *(Turn("Cut sh", ending=ending) for ending in ("length", "filter", "error", "cut")),
+)
 Renderer: TypeAlias = Callable[[Turn], bytes | Iterable[bytes] | None]
 
 
 def _meaning(route: Route, case: Case) -> None:
     if route.translates:
         laws.meaning_is_kept(route, case)
-    if case.status == 200 and not case.is_declared:
+    if case.status == 200 and case.expected is None:
         says_something(route, case)
 
 
@@ -75,7 +83,7 @@ def checks_for(route: Route, case: Case) -> list[str]:
     if case.status != 200:
         return ["meaning"] if route.translates else []
     left_out = [] if route.translates else ["whole", "replay"]
-    if case.is_declared and not route.translates:
+    if case.expected is not None and not route.translates:
         left_out.append("meaning")
     if route.profile.reader and route.profile.rewrite:  # its requests may be in a format that the kit cannot read
         left_out.append("replay")
@@ -86,7 +94,7 @@ def provider_suite(
     provider: Profile | CustomReader,
     captures: str | PathLike[str] | None = None,
     *,
-    clients: Iterable[Protocol] = PROTOCOLS,
+    clients: Iterable[Protocol] = CLIENT_PROTOCOLS,
     render: Renderer | None = None,
 ) -> Callable[..., None]:
     """A parametrised test of a profile, or of a reader, on a folder of its replies. Name it `test_...` in a module.
@@ -121,8 +129,6 @@ def provider_suite(
 
 
 def _generated(route: Route, render: Renderer) -> None:
-    @settings(_SEEDED, max_examples=60, report_multiple_bugs=False)
-    @given(strategies.turns(PLAINEST.name).map(_plain))
     def holds(turn: Turn) -> None:
         written = render(turn)
         assume(written is not None)
@@ -133,7 +139,10 @@ def _generated(route: Route, render: Renderer) -> None:
             if name != "corruption":  # it is a property test of its own, and those cannot be nested
                 CHECKS[name](route, case)
 
-    holds()
+    seeded = settings(_SEEDED, max_examples=60, report_multiple_bugs=False)
+    seeded(given(strategies.turns(PLAINEST.name).map(_plain))(holds))()
+    if sendable := [turn for turn in _ALWAYS_TRIED if render(turn) is not None]:
+        seeded(given(sampled_from(sendable))(holds))()
 
 
 def _plain(turn: Turn) -> Turn:
