@@ -5,7 +5,7 @@ import json
 import pytest
 
 from codexbridge import UpstreamError
-from codexbridge.request.mends import find_mend, is_refusal
+from codexbridge.request.refusal import is_refusal
 from codexbridge.support.upstream_errors import read_error
 
 from .helpers import PDF, PNG, ask, assistant, bridge, call, developer, function, profile, result, user
@@ -60,7 +60,7 @@ NAMED = choosing({"type": "function", "name": "add"}, {"type": "function", "func
 def mend_for(client, upstream, fields, message, status=400):
     exchange = bridge(client, upstream).begin(ask(client, **fields))
     error = read_error({"error": {"message": message}}, status)
-    return find_mend(error, status, exchange.request.json, exchange._context)
+    return exchange.mend(error, status)
 
 
 def resent(client, upstream, fields, message, status=400):

@@ -15,6 +15,10 @@ from . import UPSTREAMS
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
+# The fields that routing, a hook or the guard of stored turns may have found absent.
+_CHECKED = """model stream previous_response_id input messages contents instructions system systemInstruction
+    tools""".split()
+
 
 class _Outline(Struct):
     """The fields that we use of a forwarded request. The rest is for the upstream to judge."""
@@ -56,9 +60,12 @@ def _with_own(name: str, value: str, context: Context) -> str:
 
 def _refuse_other_case(body: Json) -> None:
     """Servers written in Go match keys in any letter case, so `Model` would get past what we checked in `model`."""
-    folded = {name.casefold() for name in body if name != name.casefold()}
-    for name in sorted(folded & {*body, "model", "previous_response_id"}):
-        raise RequestError("it is given in another letter case.", path=name)
+    spellings = {name.casefold(): name for name in _CHECKED}
+    for name in body:
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise RequestError(
+                f"it differs from {other} only in letter case. Send it once, as the API spells it.", path=name
+            )
 
 
 def _says_only(data: bytes, body: Json) -> bool:

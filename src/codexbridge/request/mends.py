@@ -15,24 +15,36 @@ from ..support.codec import Json, dumps, dumps_text
 from .context import Context
 from .overflow import fitting_limit
 from .paths import leaves, value_at
-from .refusal import UNABLE, Refusal, as_words, is_refusal, may_be_refusal
+from .refusal import UNABLE, Refusal, as_words, may_be_refusal
 from .window import limit_paths
-
-__all__ = ["Mend", "find_mend", "is_refusal"]
 
 # Patterns over the error's words, as `as_words` gives them.
 _THINKING = r"thinking|reasoning|think|reasoner"
 _TOOLS = r"tools|tool (use|usage|calling|calls)|functions|function (calling|calls?)"
-_FORMAT = r"response (format|schema)|json (schema|object|mode)|structured outputs?|(output|text) format|guided \w+"
+_FORMAT = (
+    r"response (format|schema|mime type)|json (schema|object|mode)|structured outputs?|(output|text) format"
+    r"|guided \w+|grammar"
+)
 _TOOL_SCHEMA = r"schema|function declarations|(function|tools?)( \w+){0,3} parameters"
 _IMAGES = r"images?|vision|visual|multi ?modal|vlm|text only|only( \w+)? text|non text"
-_NO_SIGHT = r"not an?( \w+)? (multi ?modal|vision|vlm)|text only|at most 0|model is missing|mmproj|invalid value"
-_ONE_BAD_FILE = (
-    r"corrupt\w*|decod\w+|download\w*|fetch\w*|too (large|many|small)|size|formats?|mime|policy|safety|valid"
-    r"|unable to process (the|input|this)"
+_NO_SIGHT = (
+    r"not an?( \w+)? (multi ?modal|vision|vlm)|text only|at most 0|model is missing|not loaded|mmproj|invalid value"
 )
-_WRONG_PART = r"content (must|should) be( \w+){0,2} string|(invalid|unknown|unsupported) (content|part)( part)? type"
+_ONE_BAD_FILE = (
+    r"corrupt\w*|decod\w+|download\w*|fetch\w*|too (large|many|small)|exceed\w*|(up to|more than) [1-9]\d*|pixels"
+    r"|dimensions?|resolution|pages|password|animated|gif|webp|svg|heic|bmp|tiff|policy|safety|role"
+)
+# These can describe one file, or else all that a model takes.
+_PERHAPS_ONE_BAD_FILE = (
+    r"size|formats?|valid|(mime|file|media|image) type(?! application pdf)|(unable to|could not) process"
+)
+_WRONG_PART = (
+    r"content (must|should) be( \w+){0,2} string|(invalid|unknown|unsupported) (content|part)( part)? type"
+    r"|content type invalid"
+)
 _WRONG_VALUE = rf"{UNABLE}|invalid|unknown|unexpected|(must|should) be|one of"
+_UNWANTED_OPTION = rf"{UNABLE}|instead|renamed|only|both|must be( set to)? 1|must be verified"
+_ONE_BAD_TOOL = r"schema|tools \d+|ids?|names?|strict|parallel|types?|at most|maximum|more than|built in|arguments"
 _SYSTEM_ROLE = r"system (role|messages?|prompts?|instructions?)|(role|support) system|developer instruction"
 
 _ADVISED_NAME = r"""(?i:use|renamed to|did you mean|replaced by) (['"`]\w{1,64}|[a-z]+_\w{1,60})"""
@@ -129,7 +141,7 @@ def _tool_choice(refusal: Refusal) -> Mend | None:
     choice = as_words(dumps_text([value_at(sent, place) for place in places]))
     marks = {"named": "name", "required": "required|any", "none": "none", "auto": "auto"}
     mode = next((mode for mode, mark in marks.items() if re.search(mark, choice)), None)
-    if mode is None or not _tools_in(sent):
+    if mode is None or not refusal.tools:
         return None
     if mode == "auto":
         return _mend(refusal, "tool_choice", "repaired", refused_fields=_refusing(refusal, "tool_choice"))
@@ -146,7 +158,7 @@ def _format(refusal: Refusal) -> Mend | None:
         return None
     if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input) (must|should) be|invalid (response format|value)"):
         return None
-    if refusal.says(_TOOLS) and _tools_in(refusal.sent) and refusal.profile.formats_with_tools:
+    if refusal.says(_TOOLS) and refusal.tools and refusal.profile.formats_with_tools:
         return _mend(refusal, "format", formats_with_tools=False, **_by_translating(refusal))
     refused = "json_schema" if has_schema else "json_object"
     kept = tuple(kind for kind in refusal.profile.formats if kind != refused)
@@ -155,11 +167,11 @@ def _format(refusal: Refusal) -> Mend | None:
 
 
 def _tool_schema(refusal: Refusal) -> Mend | None:
-    if not (refusal.says(_TOOL_SCHEMA) and _tools_in(refusal.sent)):
+    if not (refusal.says(_TOOL_SCHEMA) and refusal.tools):
         return None
     if refusal.says("items", "missing|required"):
         return _mend(refusal, "tools", "repaired", needs_items=True)
-    declared = dumps(_tools_in(refusal.sent))
+    declared = dumps(refusal.tools)
     named = [keyword for keyword in _LOOSE_KEYWORDS if re.search(rf"(?<![\w$]){re.escape(keyword)}\b", refusal.message)]
     if refusal.says("regex|regular expression"):
         named.append("pattern")
@@ -175,7 +187,8 @@ def _media(refusal: Refusal) -> Mend | None:
     wants_plain_text = refusal.says(_WRONG_PART) and not refusal.says("audio|video")
     if not (wants_plain_text or refusal.says(f"{UNABLE}|{_NO_SIGHT}")):
         return None
-    if refusal.says(_ONE_BAD_FILE) and not (wants_plain_text or refusal.says("model")):
+    is_one_bad_file = refusal.says(_ONE_BAD_FILE) or (refusal.says(_PERHAPS_ONE_BAD_FILE) and not refusal.says("model"))
+    if is_one_bad_file and not wants_plain_text:
         return None  # the model may well read the next one
     is_about_media = wants_plain_text or refusal.says(_IMAGES)
     if has_files and (refusal.says("files?|pdfs?|documents?") or (is_about_media and not has_images)):
@@ -204,7 +217,7 @@ def _roles(refusal: Refusal) -> Mend | None:
 
 def _option(refusal: Refusal) -> Mend | None:
     profile, sent = refusal.profile, refusal.sent
-    if not refusal.says(f"{UNABLE}|instead|renamed|only|both|must be( set to)? 1") or refusal.says("range|between"):
+    if not refusal.says(_UNWANTED_OPTION) or refusal.says("range|between"):
         return None  # a value that is out of range is the client's mistake
     paths = dict.fromkeys((*sent, *profile.fields.values()))
     options = [path for path in paths if path not in _NEVER_DROPPED and path not in _EFFORT_FIELDS]
@@ -236,12 +249,12 @@ def _renamed(refusal: Refusal, path: str) -> Mend | None:
 
 def _tools(refusal: Refusal) -> Mend | None:
     profile = refusal.profile
-    if not _tools_in(refusal.sent):
+    if not refusal.tools:
         return None
     if refusal.context.forwards and refusal.says("tools?", "type", "function|custom|namespace"):
         return _mend(refusal, "tools", "repaired", repair=True)  # every tool then goes up as a function
     is_unable = refusal.says(_TOOLS, rf"{UNABLE}|requires jinja") or refusal.says("enable auto tool choice")
-    if not is_unable or refusal.says(r"schema|tools \d+|ids?|names?|strict|parallel|types?|at most|maximum|more than"):
+    if not is_unable or refusal.says(_ONE_BAD_TOOL):
         return None
     if refusal.says(_THINKING) and profile.thinks_with_tools and "none" in profile.efforts:
         return _mend(refusal, "tools", thinks_with_tools=False, thinks_by_default=True)
@@ -250,13 +263,15 @@ def _tools(refusal: Refusal) -> Mend | None:
 
 def _effort(refusal: Refusal) -> Mend | None:
     efforts, sent = refusal.profile.efforts, refusal.sent
-    if not refusal.says(f"effort|{_THINKING}", f"{_WRONG_VALUE}|supported|mandatory|cannot"):
+    named = f"effort|{_THINKING}|value (none|minimal|xhigh)"
+    if not refusal.says(named, f"{_WRONG_VALUE}|supported|mandatory|cannot|restricted|only works"):
         return None
     paths = dict.fromkeys((*_EFFORT_FIELDS, *(path for fields in efforts.values() for path, _ in leaves(fields))))
     held = {path: value for path in paths if (value := value_at(sent, path)) is not None}
     if not held or (refusal.says("blocks?|items?|signature") and not refusal.says("effort")):
         return None
-    level = next((level for level in EFFORT_LEVELS if level in held.values() and level in efforts), None)
+    values = {str(value).lower() for value in held.values()}
+    level = next((level for level in EFFORT_LEVELS if level in values and level in efforts), None)
     if level and (left := _levels_left(refusal, level)):
         kept = {name: fields for name, fields in efforts.items() if name in left}
         if kept.keys() - {"none"}:
@@ -273,10 +288,6 @@ def _levels_left(refusal: Refusal, refused: str) -> list[str]:
         return []
     rank = EFFORT_LEVELS.index(refused)
     return list(EFFORT_LEVELS[:rank] if rank > EFFORT_LEVELS.index("medium") else EFFORT_LEVELS[rank + 1 :])
-
-
-def _tools_in(sent: Json) -> Any:
-    return sent.get("tools") or sent.get("functions") or value_at(sent, "toolConfig.tools")
 
 
 # An error often names two things, as in "no tool_choice while thinking". The narrower cause comes first.

@@ -8,7 +8,7 @@ from .refusal import Refusal
 from .window import estimate_input
 
 _SMALLEST_ANSWER = 512  # with less room than this, the client does better to shorten its conversation
-_NUMBER = r"(?<![\w./-])\d{2,9}(?![\w-]|\.\d)"
+_NUMBER = r"(?a)(?<![\w./-])\d{2,9}(?![\w-]|\.\d)"
 _WINDOWS = (
     r"(?:<=|>) ?(\d{3,9})",
     r"(\d{3,9})[ -]tokens? (?:context|window)",
@@ -17,7 +17,8 @@ _WINDOWS = (
 _LIMIT = r"max(imum)?( \w+)? tokens|(output|completion)( tokens?)?"
 _INPUT = r"inputs?|prompt|messages|requested|total"
 _TOO_HIGH = (
-    r"too (large|high|big)|at most|less than|greater than|larger than|exceed\w*|range|between|maximum|above|up to"
+    r"too (large|high|big)|at most|(less|lower|greater|larger) (than|or)|exceed\w*|range|between|maximum|above|up to"
+    r"|(must|should) be in"
 )
 
 
@@ -38,7 +39,8 @@ def fitting_limit(refusal: Refusal, limit: int) -> FittingLimit | None:
     is_about_the_limit = refusal.says(_LIMIT) and (refusal.says(_TOO_HIGH) or "<=" in text)
     lower = [number for number in numbers if _SMALLEST_ANSWER <= number < limit]
     if is_about_the_limit and lower and not refusal.says("budget|prompt|messages|per minute|credits"):
-        return FittingLimit(max(lower))
+        highest = max(lower)
+        return FittingLimit(highest - 1 if refusal.says(f"{highest} exclusive") else highest)
     return None
 
 

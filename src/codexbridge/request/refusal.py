@@ -7,11 +7,14 @@ from typing import Any
 from ..errors import UpstreamError
 from ..support.codec import Json
 from .context import Context
+from .paths import value_at
+from .schemas import objects_within
 
 UNABLE = (
     r"(not|cannot|\w+n t|no longer|no)( \w+){0,3} (support\w*|allow\w*|accept\w*|permit\w*|enabled?|available"
     r"|implemented|recogni[sz]ed?|compatible|capab\w+|handle|take|used?|combined|process|read|see|understand)"
-    r"|unsupported|unavailable|incompatible|disabled for|(is|are) disabled|deprecated|forbidden|lacks?|unable to"
+    r"|unsupported|unavailable|incompatible|disabled for|(is|are) disabled|deprecated|forbidden|lacks?"
+    r"|unable to (handle|use|accept|process|read|see|understand)"
     r"|only( \w+){0,3} (support\w*|accept\w*|allow\w*|available)|(support|accept|allow)s? only|no endpoints"
     r"|(unknown|unrecogni[sz]ed|unexpected|extra)( \w+){0,2} (param\w*|arguments?|fields?|name|keys?|propert\w+)"
     r"|unknown variant"
@@ -19,7 +22,9 @@ UNABLE = (
 """The ways to say that a thing cannot be done at all, as opposed to having been done wrongly."""
 
 _REFUSING_STATUSES = (400, 404, 405, 415, 422, 500, 501)  # llama-server refuses with 500, and OpenRouter with 404
-_PASSING_TROUBLE = r"temporar\w+|try again|retry|time ?out|timed out|overloaded|memory|cuda|service|tool use failed"
+_PASSING_TROUBLE = r"temporar\w+|overloaded|tool use failed"
+_SERVERS_TROUBLE = r"try again|retry|time ?out|timed out|memory|cuda|service"  # a 400 may say these of a lasting cause
+_CHINESE = {"不支持": "unsupported", "非法": "invalid", "范围": "range"}
 _ECHO_OF_THE_REQUEST = r"""['"]input['"]: |input_value="""  # pydantic's errors repeat what they were given
 _LIST_OF_ALTERNATIVES = (
     r"\b(supported|allowed|valid|accepted) (param\w*|fields|arguments)\b(?! \w+ not)|expected one of"
@@ -34,12 +39,20 @@ class Refusal:
         self.profile = context.profile
         self.is_overflow = error.code == "context_length_exceeded"
         self.path = error.path or ""
-        message = re.split(_ECHO_OF_THE_REQUEST, error.message)[0]
-        if len(context.upstream_model) > 4:  # a name such as "qwen-vision-32768" would look like evidence
-            message = message.replace(context.upstream_model, "it")
-        self.message = message
-        self.words = _evidence(error, message)
+        self.tools = sent.get("tools") or sent.get("functions") or value_at(sent, "toolConfig.tools")
+        self.message = self._without_names(re.split(_ECHO_OF_THE_REQUEST, error.message)[0])
+        self.words = _evidence(error, self.message)
         self._letters = self.words.replace(" ", "")
+
+    def _without_names(self, message: str) -> str:
+        """A link, a model named "qwen-vision-32768" or a tool named "view_image" would look like evidence."""
+        if len(self.context.upstream_model) > 4:
+            message = message.replace(self.context.upstream_model, "it")
+        tool_names = {str(node.get("name")) for node in objects_within(self.tools)} - self.sent.keys()
+        message = re.sub(
+            r"""['"`]([\w.-]+)['"`]""", lambda quoted: "it" if quoted[1] in tool_names else quoted[0], message
+        )
+        return re.sub(r"https?://\S+", "", message)
 
     def says(self, *patterns: str) -> bool:
         """Whether the error matches each of these patterns, which are written for `as_words`."""
@@ -48,7 +61,7 @@ class Refusal:
     def blames(self, path: str) -> bool:
         """Whether the error names this field. One that is also an everyday word must be marked as a field's name."""
         name = path.rpartition(".")[2]
-        if path == self.path:
+        if path == self.path or (name.lower().endswith("penalty") and self.says("^penalty")):  # Google names no kind
             return True
         if name.replace("_", "").lower() not in self._letters or not re.fullmatch(r"[A-Za-z]\w{1,63}", name):
             return False
@@ -83,7 +96,8 @@ class Refusal:
 def may_be_refusal(error: UpstreamError, status: int) -> bool:
     """Whether the same request would fail again. A status of 500 alone does not say so."""
     words = as_words(f"{error.code} {error.message}")
-    return status in _REFUSING_STATUSES and not _has(_PASSING_TROUBLE if status >= 500 else "tool use failed", words)
+    may_pass = _has(_PASSING_TROUBLE, words) or (status >= 500 and _has(_SERVERS_TROUBLE, words))
+    return status in _REFUSING_STATUSES and not may_pass
 
 
 def is_refusal(error: UpstreamError, status: int) -> bool:
@@ -100,7 +114,9 @@ def is_refusal(error: UpstreamError, status: int) -> bool:
 
 def as_words(text: str) -> str:
     """`toolChoice`, `tool_choice` and "Tool choice" all become `tool choice`."""
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).replace("不支持", " unsupported ")
+    for chinese, english in _CHINESE.items():
+        text = text.replace(chinese, f" {english} ")
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
     return " ".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 

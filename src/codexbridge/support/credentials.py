@@ -10,25 +10,18 @@ from ..errors import UpstreamError
 
 _BLANK = b"[redacted]"
 _SHORTEST = 8  # blanking a dummy key such as "x" would only garble the message
-# Any other header or query parameter may hold a secret. Clients act on errors that quote these.
-_PUBLIC = (
-    "accept",
-    "alt",
-    "content-type",
-    "http-referer",
-    "originator",
-    "user-agent",
-    "x-title",
-    "*-beta",
-    "*-version",
-)
+# Any other header or query parameter may hold a secret. Clients act on errors and headers that repeat these.
+_PUBLIC = """accept alt content-type http-referer originator user-agent x-title *-beta *-version
+    session?id thread-id x-codex-* x-openai-subagent x-openai-internal-*""".split()
+_BETWEEN_PARTS = r"""[\s;,="']+"""  # of a value such as `Bearer KEY`, a list of cookies, or JSON
 
 
 def without_credentials(data: bytes, url: str, headers: Mapping[str, str]) -> bytes:
-    """`data` with every credential in `url` and `headers` blanked, whether it is plain, JSON-escaped or URL-encoded."""
+    """`data` with every credential in `url` and `headers` blanked, whether plain or escaped for JSON, a URL or HTML."""
     secrets = {secret for secret in _credentials(url, headers) if len(secret) >= _SHORTEST}
+    has_escapes = re.search(rb"[\\%&]", data) is not None
     for secret in sorted(secrets, key=len, reverse=True):
-        if b"\\" in data or b"%" in data:
+        if has_escapes:
             data = re.sub(b"".join(map(_spellings, secret)), _BLANK, data)
         data = data.replace(secret.encode(errors="replace"), _BLANK)
     return data
@@ -50,17 +43,21 @@ def _credentials(url: str, headers: Mapping[str, str]) -> Iterator[str]:
         parts = urlsplit("")
     user, password = unquote(parts.username or ""), unquote(parts.password or "")
     if user or password:  # HTTP clients turn these into a Basic header
-        yield from (user, password, b64encode(f"{user}:{password}".encode()).decode())
+        pair = f"{user}:{password}"
+        yield from (user, password, pair, b64encode(pair.encode()).decode().rstrip("="))
     # A plus sign in a query may stand for itself or for a space.
     query = [*parse_qsl(parts.query), *parse_qsl(parts.query.replace("+", "%2B"))]
     for name, value in [*headers.items(), *query]:
         if not any(fnmatchcase(name.lower(), pattern) for pattern in _PUBLIC):
-            yield from value.split()  # the word after a scheme such as Bearer is quoted by itself
+            yield from value.split()
+            yield from re.split(_BETWEEN_PARTS, value)
 
 
 def _spellings(character: str) -> bytes:
-    """A pattern for one character. JSON that is quoted inside JSON doubles its backslashes."""
-    encoded = character.encode(errors="replace")
-    percent_escape = b"".join(b"%%%02x" % byte for byte in encoded)
-    backslashes = rb"\\{0,7}" if character in '/"\\' else b""
-    return rb"(?:%b%b|\\{1,4}u(?i:%04x)|(?i:%b))" % (backslashes, re.escape(encoded), ord(character), percent_escape)
+    """A pattern for one character. What is quoted twice has its backslashes or percent signs escaped again."""
+    encoded, number = character.encode(errors="replace"), ord(character)
+    plain = (rb"\\{0,7}" if character in '/"\\' else b"") + re.escape(encoded)
+    in_json = rb"\\{1,4}u%04x" % number
+    in_a_url = b"".join(b"%%(?:25)?%02x" % byte for byte in encoded)
+    in_html = b"&#0{0,3}%d;|&#x0{0,3}%x;" % (number, number)
+    return b"(?:%b|(?i:%b|%b|%b))" % (plain, in_json, in_a_url, in_html)

@@ -10,7 +10,7 @@ from ..errors import Fault, UpstreamError
 from .codec import Json, dumps_text, loads, loads_object
 
 _LONGEST_MESSAGE = 4000
-_WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/=\\%&#;"  # those of a key, and of escapes within it
 _LONGEST_HEARTBEAT = 80
 # These patterns are compiled on first use, since most processes see few errors.
 _OVERFLOW = (
