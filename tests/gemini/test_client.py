@@ -346,3 +346,12 @@ def test_an_image_in_a_result_reaches_the_provider():
 def test_a_signature_of_googles_on_text_is_reported_as_lost():
     exchange = ask("chat", user(text("Go.")), model(text("Done.", thoughtSignature="c2ln")), user(text("More.")))
     assert (codes(exchange), b"c2ln" in exchange.request.body) == (["reasoning.state"], False)
+
+
+@pytest.mark.parametrize("path", [WHOLE, STREAM])
+def test_googles_word_that_the_model_failed_passes_through_even_with_no_output(path):
+    body = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}
+    capture = json.dumps(body).encode() if path == WHOLE else sse(body)
+    exchange = ask("gemini-api", path=path)
+    reply = exchange.reply(200, capture)
+    assert (reply.status, reply.body, exchange.ending.error.fault) == (200, capture, "model")

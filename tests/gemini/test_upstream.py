@@ -230,3 +230,22 @@ def test_arguments_that_come_at_json_paths_are_assembled_or_fail_the_turn(pieces
     reply = to_gemini("chat").reply(200, sse(chunk(call(partialArgs=values), finish="STOP")))
     assert [json.loads(each.arguments) for each in read(reply.body, "chat").calls] == ([arguments] if arguments else [])
     assert reply.status == (200 if arguments else 502)
+
+
+@pytest.mark.parametrize(
+    ("reason", "fault"),
+    [("NO_IMAGE", "model"), ("LANGUAGE", "model"), ("MISSING_THOUGHT_SIGNATURE", "model"), ("OTHER", "provider")],
+)
+def test_only_googles_own_fault_counts_against_it(reason, fault):
+    exchange = to_gemini("chat")
+    exchange.reply(200, sse(chunk(finish=reason)))
+    assert exchange.ending.error.fault == fault
+
+
+@pytest.mark.parametrize("upstream", ["gemini-api", "messages", "converse", "chat"])
+def test_a_percent_encoded_image_goes_up_as_base64(upstream):
+    content = [{"type": "input_image", "image_url": "data:image/png,%89PNG"}]
+    request = (
+        Bridge("responses", upstream).begin({"model": "m", "input": [{"role": "user", "content": content}]}).request
+    )
+    assert b'iVBORw=="' in request.body

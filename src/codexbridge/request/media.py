@@ -1,7 +1,7 @@
 """Images and files, fitted to what a provider can read."""
 
 from ..profile import Profile
-from ..support.data_urls import inline_text, media_type
+from ..support.data_urls import as_base64, inline_text, media_type
 from .context import Context
 from .model import File, Image, Message, Native, Part, Request, Result, Text
 from .options import kept_cache_mark
@@ -14,6 +14,8 @@ def fit_part(part: Part, owner: Message | Result, request: Request, context: Con
     part.cache = kept_cache_mark(part.cache, profile, log)
     if isinstance(part, Text):
         return part
+    if not isinstance(part, Native) and part.url:
+        part.url = as_base64(part.url)
     if type(part) is File and part.url and (media_type(part.url) or "").startswith("image/"):
         part = Image(part.url, cache=part.cache)
     is_the_models_own = type(owner) is Message and owner.role == "assistant"

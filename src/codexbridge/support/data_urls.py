@@ -1,7 +1,7 @@
 """What a `data:` URL holds."""
 
 import re
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from urllib.parse import unquote_to_bytes
 
 from ..errors import RequestError
@@ -15,6 +15,14 @@ def media_type(url: str) -> str | None:
     """That of a data URL."""
     found = _DATA_URL.match(url)
     return found[1].lower().replace("image/jpg", "image/jpeg") if found else None
+
+
+def as_base64(url: str) -> str:
+    """A data URL may be percent-encoded, which no provider takes. Any other URL stays as it is."""
+    header = url[: url.find(",") + 1] if url.startswith("data:") else ""
+    if not header or header.lower().endswith(";base64,"):
+        return url
+    return f"{header[:-1]};base64,{b64encode(unquote_to_bytes(url[len(header) :])).decode()}"
 
 
 def inline_text(url: str) -> str | None:

@@ -1,9 +1,7 @@
 """Images and documents. Converse takes their bytes, and never a web address."""
 
 import re
-from base64 import b64encode
 from collections import Counter
-from urllib.parse import unquote_to_bytes
 
 from ...request.model import File, Image
 from ...support.codec import Json
@@ -39,5 +37,4 @@ def document_block(file: File, names: Counter[str]) -> Json:
 
 
 def _source(data_url: str) -> Json:
-    header, _, data = data_url.partition(",")
-    return {"bytes": data if header.lower().endswith(";base64") else b64encode(unquote_to_bytes(data)).decode()}
+    return {"bytes": data_url.partition(",")[2]}
