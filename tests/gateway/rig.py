@@ -1,14 +1,17 @@
 """Gateways for tests: as a process, or in a thread."""
 
 import json
+import os
 import sys
-from contextlib import contextmanager
-from subprocess import PIPE, Popen
+from contextlib import contextmanager, suppress
+from subprocess import PIPE, Popen, TimeoutExpired
 from tempfile import NamedTemporaryFile
 
 import httpx2
 
 from codexbridge.gateway import load_config, running
+
+_MEASURING = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
 
 
 @contextmanager
@@ -17,7 +20,7 @@ def serving(*arguments, env=None, **options):
     command = [sys.executable, "-m", "codexbridge", "serve", "--port", "0", *map(str, arguments)]
     with (
         NamedTemporaryFile("a") as log,
-        Popen(command, stdout=PIPE, stderr=log, text=True, env=env or {}, **options) as process,
+        Popen(command, stdout=PIPE, stderr=log, text=True, env=_MEASURING | (env or {}), **options) as process,
     ):
 
         def read_log():
@@ -29,6 +32,9 @@ def serving(*arguments, env=None, **options):
             assert first_line, read_log()
             yield process, first_line.split()[-1] + "/v1"
         finally:
+            process.terminate()  # so that it writes its coverage
+            with suppress(TimeoutExpired):
+                process.wait(5)
             process.kill()
 
 

@@ -12,7 +12,7 @@ from codexbridge.testing import Failure, Paced, Turn, load_cases
 from codexbridge.testing.laws import Route
 from codexbridge.testing.suite import CHECKS, checks_for
 from tests.gateway.rig import by, gateway_of
-from tests.integrations.rig import LONG, eventually, question, understood
+from tests.integrations.rig import LONG, eventually, question, understood, unused_url
 
 ALICE = {"alice": {"key": "alice-secret"}}
 
@@ -88,3 +88,12 @@ def test_a_capture_that_cannot_be_written_costs_the_client_nothing(upstream, tmp
         (tmp_path / "taken").touch()
         assert understood(client.post("/v1/responses", json=question()).content).text == "Hello"
     assert "A capture could not be saved" in caplog.text
+
+
+def test_an_upstream_that_never_answers_leaves_the_requests_and_the_cause(upstream, tmp_path):
+    models = {"m": {"upstream": "chat", "base_url": unused_url()}}
+    with gateway_of(upstream([]), models=models, capture=str(tmp_path)) as client:
+        client.post("/v1/responses", json=question())
+    client_side, upstream_side = load_cases(*saved(tmp_path))
+    assert (client_side.kind, upstream_side.kind) == ("request", "request")
+    assert upstream_side.about.startswith("upstream_unreachable")

@@ -47,8 +47,9 @@ def count_turns(request):
 
 def test_conversations_survive_a_kill_on_sqlite(upstream, tmp_path):
     arguments = "--upstream", "chat", "--base-url", upstream(count_turns).url, "--store", f"sqlite:{tmp_path}/turns.db"
-    with serving(*arguments) as (_, url):
+    with serving(*arguments) as (process, url):
         ids, answers = converse(url)
+        process.kill()
     with serving(*arguments) as (_, url):
         assert (answers, converse(url, ids)[1]) == (("0 before", "1 before"), ("1 before", "3 before"))
 

@@ -1,5 +1,6 @@
 """The gateway's own server, and clients that are slow, silent or malformed."""
 
+import gc
 import json
 import resource
 import socket
@@ -8,6 +9,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
+from codexbridge import Exchange
 from codexbridge.testing import Paced, Turn, render, serve
 from tests.gateway.rig import gateway_of, records_in, serving
 from tests.integrations.rig import LONG, eventually, question, understood
@@ -61,6 +63,21 @@ def test_a_stream_to_an_http_1_0_client_ends_by_closing(upstream):
     head = (HEAD % len(BODY)).replace(b"1.1", b"1.0") + b"connection: keep-alive\r\n\r\n"
     with gateway_of(upstream([Paced(LONG, gap=0.001)])) as client:
         assert understood(all_from(dial(client.base_url, head + BODY)).partition(b"\r\n\r\n")[2]).text == LONG
+
+
+def test_a_finished_stream_is_freed_without_the_garbage_collector(upstream):
+    def exchanges():
+        return sum(type(each) is Exchange for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = exchanges()
+        with gateway_of(upstream([Paced(LONG, gap=0.001)])) as client:
+            assert understood(client.post("/v1/responses", json=question()).content).text == LONG
+        assert exchanges() == before
+    finally:
+        gc.enable()
 
 
 def test_keepalives_go_on_while_the_upstream_is_silent_and_a_stall_is_ended(upstream):

@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 
 from codexbridge.gateway import Gateway
 from codexbridge.integrations import Relay
-from codexbridge.testing import Call, Failure, Paced, Turn, read_history
+from codexbridge.testing import Call, Failure, Paced, Raw, Turn, read_history, render
 from tests.gateway.rig import by, gateway_of
 from tests.integrations.rig import LONG, eventually, question
 
@@ -184,3 +184,26 @@ def test_the_asgi_app_serves_websockets_too(upstream):
         with pytest.raises(WebSocketDenialResponse) as denial, client.websocket_connect("/v1/responses"):
             pass
     assert (ending["response"]["output"][0]["content"][0]["text"], denial.value.status_code) == ("Hello", 401)
+
+
+def test_after_a_compaction_only_its_summary_goes_on(upstream):
+    provider = upstream(["The gist.", "Next."])
+    with connected(provider) as socket:
+        items = [{"role": "user", "content": "A long story."}, {"type": "compaction_trigger"}]
+        compacted = ask(socket, create(items))["response"]
+        ask(socket, create("Go on.", previous_response_id=compacted["id"]))
+    assert b"The gist." in provider.requests[1].body and b"A long story." not in provider.requests[1].body
+
+
+def test_an_upstreams_bare_error_event_gains_the_status_without_which_codex_ignores_it(upstream):
+    bare = b'event: error\ndata: {"type": "error", "code": "server_error", "message": "Broke."}\n\n'
+    with connected(upstream([Raw([*render(Turn(LONG), "responses")[:6], bare])], "responses"), "responses") as socket:
+        ending = ask(socket, create())
+    assert (ending["type"], ending["status"], ending["error"]["message"]) == ("error", 502, "Broke.")
+
+
+def test_the_queue_of_unfinished_responses_is_bounded(upstream):
+    with connected(upstream([Paced(LONG, delay=60)])) as socket:
+        for _ in range(64):
+            socket.send(json.dumps(create()))
+        assert ask(socket, create())["status"] == 429

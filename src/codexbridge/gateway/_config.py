@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
@@ -134,7 +135,7 @@ def _state(address: str, only_checks: bool) -> State:
     return State(store, redis, Quotas(redis), SharedCooldowns(redis) if redis else Cooldowns())
 
 
-def _search(url: str | None) -> Any:
+def _search(url: str | None) -> Callable[[str], Any] | None:
     try:
         return None if url is None else searxng(url)
     except BridgeError as error:

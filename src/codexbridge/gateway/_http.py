@@ -170,7 +170,7 @@ class HttpServer:
 
 
 async def _answer(call: RelayedRequest, request: web.BaseRequest, connection: _Connection) -> web.StreamResponse:
-    response = None
+    response: web.StreamResponse | None = None
     try:
         async with asyncio.timeout(None) as connection.work:
             reply = await call.start(await _body(call, request))

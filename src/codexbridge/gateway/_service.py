@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from ..errors import BridgeError
 from ..support.extras import needs
 from ._app import Gateway
 from ._config import Config
@@ -65,7 +64,7 @@ class Service:
 def reloaded(config: Config, source: Source | None = None) -> Config | None:
     try:
         return config.reloaded(source)
-    except (BridgeError, OSError, ModuleNotFoundError) as error:
+    except Exception as error:
         log.error("The settings were not reloaded, and the old ones stay: %s", error)
         return None
 

@@ -107,13 +107,14 @@ class _DirectLink(AsyncLink):
     aiohttp reads ahead by itself, and loses nothing when a read of the body is cancelled at its deadline.
     """
 
+    _response: aiohttp.ClientResponse | None = None
+
     def __init__(self, call: HttpCall, answer: Callable[[], Awaitable[aiohttp.ClientResponse]]) -> None:
         async def opening() -> AsyncIterator[bytes]:
             self._response = await answer()
             yield b""
 
         self._call, self._last_size = call, 0
-        self._response: aiohttp.ClientResponse | None = None
         self._reading: asyncio.Task[Any] | None = None
         super().__init__(opening())
 
@@ -163,7 +164,7 @@ class _DirectLink(AsyncLink):
 class _Connector(aiohttp.TCPConnector):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(limit=0, ssl=tls)  # a stream holds its connection to the end, so a cap would cap streams
-        self._factory = partial(_Protocol, loop=asyncio.get_running_loop())
+        self._factory: Any = partial(_Protocol, loop=asyncio.get_running_loop())
 
 
 class _Protocol(ResponseHandler):

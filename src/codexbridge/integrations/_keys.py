@@ -46,6 +46,7 @@ class Key:
 
     @property
     def is_limited(self) -> bool:
+        """Whether its requests or its tokens are counted."""
         return self.requests_per_minute is not None or self.tokens_per_day is not None
 
 

@@ -54,6 +54,7 @@ class SharedRedis:
         return result
 
     async def aclose(self) -> None:
+        """Close the connections."""
         await self.client.aclose()
 
 
@@ -64,6 +65,7 @@ class SharedCooldowns(Cooldowns):
         self._redis, self._own = redis, Cooldowns()
 
     async def rest(self, key: str, seconds: float) -> None:
+        """Put a candidate last for a while, here and in Redis."""
         self._own.rest(key, seconds)
         if seconds > 0:
             await self._redis.call(
@@ -71,6 +73,7 @@ class SharedCooldowns(Cooldowns):
             )
 
     async def remaining(self, keys: Sequence[str]) -> list[float]:
+        """The longer of each one's rests here and in Redis."""
         pipeline = self._redis.client.pipeline(transaction=False)
         for key in keys:
             pipeline.pttl(self._name(key))
