@@ -14,7 +14,7 @@ from ..support.codec import Json
 from ..support.validation import checked
 from ._file import CandidateTable, fault, refuse_unquoted_dots
 
-_PROFILE_KEYS = ("base_url", "region", "project", "resource")
+_PROFILE_KEYS = ("base_url", "context_window", "region", "project", "resource")
 
 
 def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str, list[Candidate]]:
@@ -30,8 +30,7 @@ def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str,
             if asks_servers:
                 wanted = candidate.model or (None if "*" in name else name)
                 key = candidate.api_key if isinstance(candidate.api_key, str) else None
-                keep = [*changes, *(["context_window"] if candidate.context_window else [])]
-                candidate.profile, found = discover(candidate.profile, model=wanted, api_key=key, keep=keep)
+                candidate.profile, found = discover(candidate.profile, model=wanted, api_key=key, keep=changes)
                 listed += found if name == "*" and not wanted else []
             routes[name].append(candidate)
     # Beside another pattern, a new route could take a name away from it.
@@ -65,7 +64,6 @@ def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, 
             model=given.model,
             api_key=key,
             name=given.name,
-            context_window=given.context_window,
             weight=given.weight,
         )
     except BridgeError as error:
