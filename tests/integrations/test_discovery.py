@@ -113,6 +113,26 @@ def test_ollamas_window_is_the_loaded_one_and_only_one_model_is_loaded_to_learn_
     assert (facts(found, "seer:7b"), facts(found, "roomy")[0]) == ((4096, True, "prompted"), 131072)
 
 
+@pytest.mark.parametrize(("stated", "used"), [(32768, 4096), (2048, 2048)])
+def test_a_stated_window_cannot_exceed_the_one_at_which_ollama_cuts(stated, used, caplog):
+    with server("ollama", ollama_pages()[1]) as (profile, _):
+        found = discover(profile.derive(context_window=stated), keep=["context_window"])
+    assert facts(found, "coder")[0] == used and "unnoticed" not in caplog.text
+
+
+def test_it_warns_when_ollamas_window_stays_unknown(caplog):
+    with server("ollama", ollama_pages()[1]) as (profile, _):
+        discover(profile, model="absent")
+    assert "may cut a long prompt unnoticed" in caplog.text
+
+
+def test_a_window_that_another_program_asked_ollama_for_is_not_relied_on():
+    loaded, pages = ollama_pages()
+    pages["/api/ps"] = lambda _: {"models": [{"name": "coder:latest", "context_length": 4096 if loaded else 65536}]}
+    with server("ollama", pages) as (profile, _):
+        assert facts(discover(profile), "coder")[0] == 4096
+
+
 def test_ollama_loads_the_model_that_will_be_used():
     loaded, pages = ollama_pages()
     with server("ollama", pages) as (profile, _):
@@ -142,6 +162,14 @@ def test_a_server_that_is_down_is_no_error_and_other_providers_are_not_asked():
 def test_a_profile_file_changes_a_built_in_profile(tmp_path, name, text):
     (tmp_path / name).write_text(text, "utf-8-sig")
     assert load_profile(tmp_path / name) == get_profile("vllm").derive(images="none")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("p.json", '{"context_window": 8192.0}'), ("p.toml", "context_window = 8_192.0")]
+)
+def test_a_count_may_be_written_with_a_point(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert load_profile(tmp_path / name).context_window == 8192
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Asks a server which models it has, and the context window, vision and tool support of each."""
 
 import glob
+import logging
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
@@ -15,8 +17,14 @@ from ..support.extras import needs
 if TYPE_CHECKING:
     import httpx2
 
+log = logging.getLogger("codexbridge")
+
 _ANSWER_SECONDS = 3
 _LOADING_SECONDS = 120
+_UNGUARDED = (
+    "%s did not give the model's context window, so it may cut a long prompt unnoticed. "
+    "Start it first and check the model's name, or set the window yourself."
+)
 
 
 class Discovery(NamedTuple):
@@ -55,11 +63,14 @@ def discover(
     with odd_answers, httpx2.Client(headers=headers) as http:
         for found in list_models(_Server(http, profile.base_url), model):
             if found.name.strip() and found.name.isprintable() and "*" not in found.name:
-                entries[found.name] = {name: value for name, value in _fields(found).items() if name not in keep}
+                entries[found.name] = _fields(found, profile, keep)
+    knows_window = profile.context_window or any("context_window" in fields for fields in entries.values())
+    if profile.truncates and not knows_window:
+        log.warning(_UNGUARDED, profile.name)
     return Discovery(_with_entries(profile, entries) if entries else profile, list(entries))
 
 
-def _fields(model: _Model) -> Json:
+def _fields(model: _Model, profile: Profile, keep: Collection[str]) -> Json:
     fields: Json = {}
     if type(model.window) is int and model.window > 0:
         fields["context_window"] = model.window
@@ -67,7 +78,10 @@ def _fields(model: _Model) -> Json:
         fields["images"] = "none"
     if model.calls_tools is False:
         fields["tools"] = "prompted"
-    return fields
+    # Stating a larger window does not make Ollama load one, and it would silently cut what does not fit.
+    is_overstated = profile.truncates and fields.get("context_window", inf) < (profile.context_window or 0)
+    kept = set(keep) - {"context_window"} if is_overstated else keep
+    return {name: value for name, value in fields.items() if name not in kept}
 
 
 def _with_entries(profile: Profile, entries: dict[str, Json]) -> Profile:
@@ -116,7 +130,7 @@ def _ollama(server: _Server, wanted: str | None) -> Iterator[_Model]:
         return {each["name"]: each.get("context_length") for each in server.ask("/api/ps").get("models") or ()}
 
     listed, windows = server.ask("/api/tags")["models"], loaded_windows()
-    default_window = None  # what the server gives a model that sets none, which only loading one reveals
+    default_window = None  # the least that the server gives a model that sets none, which only loading one reveals
     has_tried_loading = False
     for card in sorted(listed, key=lambda card: card["name"] not in windows):
         name = card["name"]
@@ -129,14 +143,15 @@ def _ollama(server: _Server, wanted: str | None) -> Iterator[_Model]:
         trained = info.get(f"{info.get('general.architecture')}.context_length")
         own = re.search(r"^num_ctx +(\d+)", shown.get("parameters", ""), re.MULTILINE)
         is_remote = "remote_host" in card
-        if not (own or is_remote or has_tried_loading or default_window or name in windows):
+        if not (own or is_remote or has_tried_loading):
+            # Even a loaded model is loaded anew, as our first request would have it: another program may have
+            # asked for a larger window, which lasts only until then. With no prompt, this call only loads.
             has_tried_loading = True
-            server.ask("/api/generate", {"model": name}, seconds=_LOADING_SECONDS)  # with no prompt, it only loads
+            server.ask("/api/generate", {"model": name}, seconds=_LOADING_SECONDS)
             windows = loaded_windows()
-        if not own and windows.get(name) not in (None, trained):
-            default_window = windows[name]
+            default_window = windows.get(name)
         allowed = int(own[1]) if own else None if is_remote else default_window
-        window = windows.get(name) or min(filter(None, (allowed, trained)), default=None)
+        window = min(filter(None, (allowed, trained, windows.get(name))), default=None)
         yield _Model(name, window, abilities and "vision" in abilities, abilities and "tools" in abilities)
 
 
@@ -169,11 +184,11 @@ def _openrouter(server: _Server, wanted: str | None) -> Iterator[_Model]:
             yield _Model(card["id"], card.get("context_length"), sees, "tools" in options if options else None)
 
 
-_SERVERS: dict[str, Callable[[_Server, str | None], Iterator[_Model]]] = {
+LOCAL_SERVERS: dict[str, Callable[[_Server, str | None], Iterator[_Model]]] = {
     "llama.cpp": _llama_cpp,
     "ollama": _ollama,
     "vllm": _vllm,
     "sglang": _sglang,
     "lmstudio": _lm_studio,
-    "openrouter": _openrouter,
 }
+_SERVERS = LOCAL_SERVERS | {"openrouter": _openrouter}

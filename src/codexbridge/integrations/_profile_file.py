@@ -3,13 +3,14 @@
 import json
 import os
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import BridgeError
 from ..providers import Profile, get_profile
 from ..support.codec import Json
 
-_PARSERS = {".json": json.loads, ".toml": tomllib.loads}
+_PARSERS: dict[str, Callable[..., object]] = {".json": json.loads, ".toml": tomllib.loads}
 
 
 def load_profile(path: str | os.PathLike[str]) -> Profile:
@@ -27,11 +28,16 @@ def read_upstream(upstream: str) -> tuple[Profile, Json]:
     return _read(Path(upstream)) if names_a_file(upstream) else (get_profile(upstream), {})
 
 
+def _number(text: str) -> float:
+    """Programs often write a count as `8192.0`."""
+    return int(value) if (value := float(text)).is_integer() else value
+
+
 def _read(path: Path) -> tuple[Profile, Json]:
     try:
         if not names_a_file(path.name):
             raise ValueError("a profile file's name ends in .json or .toml.")
-        changes = _PARSERS[path.suffix.lower()](path.read_text("utf-8-sig"))
+        changes = _PARSERS[path.suffix.lower()](path.read_text("utf-8-sig"), parse_float=_number)
         if not isinstance(changes, dict):
             raise ValueError("it must hold an object of profile fields.")
         base = get_profile(str(changes.pop("extends", "chat")))
