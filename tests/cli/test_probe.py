@@ -187,6 +187,14 @@ def test_a_wrong_key_ends_the_probe_and_is_not_shown(probe, monkeypatch):
     assert "Wrong key [redacted]" in probe.report and len(probe.requests) == 1
 
 
+def test_the_profile_keeps_the_flags_and_holds_no_key(probe, monkeypatch, tmp_path):
+    monkeypatch.setenv("PROBE_KEY", "sk-very-secret")
+    flags = "--key-variable", "PROBE_KEY", "--context-window", "65536"
+    echo = refusing(lambda body: body["model"] != "m", Failure(404, "No such model for sk-very-secret."))
+    assert probe(echo, *flags) == {"key_variable": "PROBE_KEY", "context_window": 65536}
+    assert not [path for path in tmp_path.rglob("*.*") if b"sk-very-secret" in path.read_bytes()]
+
+
 def test_it_overwrites_no_earlier_probe(probe):
     earlier = probe(RESTRICTIONS["no images"][0])
     assert probe(able_model, status=2) == earlier and "--out" in probe.report and not probe.requests

@@ -73,11 +73,15 @@ print(flush=True); time.sleep(60)"""
 def test_the_gateway_serves_only_its_client(start):
     program = """
 import httpx2
-for key in os.environ["ANTHROPIC_AUTH_TOKEN"], "unused":
+for key in os.environ["ANTHROPIC_AUTH_TOKEN"], "unused", "a-teams-key":
     print(httpx2.get(os.environ["ANTHROPIC_BASE_URL"] + "/v1/models", headers={"x-api-key": key}).status_code)
 print(repr(os.environ["ANTHROPIC_API_KEY"]))"""
-    variables = {"ANTHROPIC_API_KEY": "real", "http_proxy": "http://127.0.0.1:9"}
-    assert start("claude", program, variables=variables).communicate()[0].split() == ["200", "401", "''"]
+    variables = {
+        "ANTHROPIC_API_KEY": "real",
+        "http_proxy": "http://127.0.0.1:9",
+        "CODEXBRIDGE_CLIENT_KEYS": "a-teams-key",
+    }
+    assert start("claude", program, variables=variables).communicate()[0].split() == ["200", "401", "401", "''"]
 
 
 def test_gemini_keeps_the_users_settings_and_files(start, tmp_path):
@@ -91,6 +95,35 @@ for name in "settings.json", "GEMINI.md":
     settings, memory = start("gemini", program).communicate()[0].splitlines()
     assert json.loads(settings).keys() == {"ui", "security", "model", "tools"} and "http://a" in settings
     assert memory == (tmp_path / ".gemini/GEMINI.md").read_text()
+
+
+def test_run_itself_makes_no_file_for_gemini(start, tmp_path):
+    process = start("gemini", "pass")
+    process.communicate()
+    assert process.returncode == 0 and os.listdir(tmp_path) == ["gemini"]
+
+
+def test_what_gemini_saves_outlasts_the_run_but_for_its_settings(start, tmp_path):
+    program = """
+os.chdir(os.environ["GEMINI_CLI_HOME"] + "/.gemini")
+os.mkdir("tmp")
+for name in "tmp/session.json", "GEMINI.md", "settings.json":
+    with open(name, "w") as file:
+        file.write("saved")"""
+    start("gemini", program).communicate()
+    saved = {path.name: path.read_text() for path in (tmp_path / ".gemini").rglob("*.*")}
+    assert saved == {"session.json": "saved", "GEMINI.md": "saved"}
+
+
+def test_a_window_that_is_only_assumed_is_called_so(start):
+    assert "128,000 tokens are assumed: give --context-window" in start("codex", "pass").communicate()[1]
+    assert "a window of 40,000 tokens.\n" in start("codex", "pass", "--context-window", "40000").communicate()[1]
+
+
+def test_an_agents_argument_before_the_dashes_gets_advice(capsys):
+    with pytest.raises(SystemExit):
+        main(["run", "codex", *UPSTREAM, "exec"])
+    assert "exec. The agent's own go after --." in capsys.readouterr().err
 
 
 def test_a_models_name_stays_text_for_opencode(start):
@@ -107,6 +140,12 @@ def test_a_missing_client_gets_its_install_command(monkeypatch, tmp_path, capsys
 def test_without_a_model_it_asks_for_one(tmp_path, capsys):
     assert main(["probe", *UPSTREAM, "--out", str(tmp_path)]) == 2
     assert "--model" in capsys.readouterr().err
+
+
+def test_a_server_that_is_down_is_named_by_its_address(tmp_path, capsys):
+    flags = "--upstream", "vllm", "--base-url", "http://127.0.0.1:9/v1", "--out", str(tmp_path / "out")
+    assert main(["probe", *flags]) == 2
+    assert "vllm at 127.0.0.1:9 listed no model" in capsys.readouterr().err and not os.listdir(tmp_path)
 
 
 def test_printed_settings_refer_to_a_client_key_and_fit_the_window():

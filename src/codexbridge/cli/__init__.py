@@ -17,8 +17,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_parser(commands)
     words = list(sys.argv[1:] if argv is None else argv)
     # argparse cannot keep a client's own arguments apart from ours.
-    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
-    args = parser.parse_args(words[:end], argparse.Namespace(passed_on=words[end + 1 :]))
+    has_client = words[:1] == ["run"]
+    end = words.index("--") if has_client and "--" in words else len(words)
+    args, unknown = parser.parse_known_args(words[:end], argparse.Namespace(passed_on=words[end + 1 :]))
+    if unknown:
+        advice = "The agent's own go after --." if has_client else f"See: codexbridge {words[0]} --help"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. {advice}")
     try:
         return int(args.run(args))
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

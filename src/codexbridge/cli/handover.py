@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -43,11 +44,12 @@ def _to_claude(endpoint: Endpoint, folder: Path) -> _Handover:
 def _to_gemini(endpoint: Endpoint, folder: Path) -> _Handover:
     """It takes settings only from its home. So it gets a home of links to the user's files, with other settings."""
     variables, ours = _clients.gemini_settings(endpoint)
-    real, stand_in = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home(), ".gemini").absolute(), folder / ".gemini"
-    (real / "tmp").mkdir(parents=True, exist_ok=True)  # where it saves sessions, which should outlast this run
+    # A project's settings outrank these. If they sign in to Google, it must stop rather than send the work there.
+    ours["security"]["auth"]["enforcedType"] = ours["security"]["auth"]["selectedType"]
+    stand_in = folder / ".gemini"
     stand_in.mkdir()
     settings: Json = {}
-    for entry in real.iterdir():
+    for entry in _gemini_home().glob("*"):
         if entry.name == "settings.json":
             settings = _read_commented_json(entry)
         else:
@@ -55,6 +57,21 @@ def _to_gemini(endpoint: Endpoint, folder: Path) -> _Handover:
     merge(settings, ours)
     _write(stand_in / "settings.json", settings)
     return [], variables | {"GEMINI_CLI_HOME": str(folder)}
+
+
+def _keep_geminis_files(folder: Path) -> None:
+    """What it saved beside the links, such as a first session or a memory, goes where it would have saved it."""
+    for entry in (folder / ".gemini").iterdir():
+        if not (entry.is_symlink() or entry.name.startswith("settings.json")):
+            _gemini_home().mkdir(parents=True, exist_ok=True)
+            if entry.is_dir():
+                shutil.copytree(entry, _gemini_home() / entry.name, symlinks=True, dirs_exist_ok=True)
+            else:
+                shutil.copy(entry, _gemini_home())
+
+
+def _gemini_home() -> Path:
+    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home(), ".gemini").absolute()
 
 
 def _to_opencode(endpoint: Endpoint, folder: Path) -> _Handover:
@@ -75,14 +92,14 @@ def _read_commented_json(path: Path) -> Json:
 
 
 class Client(NamedTuple):
-    program: str
     package: str
     hand_over: Callable[[Endpoint, Path], _Handover]
+    wind_up: Callable[[Path], None] = lambda folder: None
 
 
-CLIENTS = (
-    Client("codex", "@openai/codex", _to_codex),
-    Client("claude", "@anthropic-ai/claude-code", _to_claude),
-    Client("gemini", "@google/gemini-cli", _to_gemini),
-    Client("opencode", "opencode-ai", _to_opencode),
-)
+CLIENTS = {
+    "codex": Client("@openai/codex", _to_codex),
+    "claude": Client("@anthropic-ai/claude-code", _to_claude),
+    "gemini": Client("@google/gemini-cli", _to_gemini, _keep_geminis_files),
+    "opencode": Client("opencode-ai", _to_opencode),
+}

@@ -2,6 +2,7 @@
 
 import argparse
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from ..errors import BridgeError
 from .serve import candidate_from
@@ -12,18 +13,22 @@ if TYPE_CHECKING:
 
 def ask_for_model(args: argparse.Namespace) -> "tuple[str, Profile]":
     """`--model`, or else the first that the server lists, and the profile with all that the server says of it."""
-    from ..integrations._discovery import discover
+    from ..integrations._discovery import LOCAL_SERVERS, discover
 
     candidate, changes = candidate_from(args)
     key = candidate.api_key if isinstance(candidate.api_key, str) else None
     profile, listed = discover(candidate.profile, model=args.model, api_key=key, keep=changes)
     if args.model:
         model = args.model
-    elif listed and profile.name != "openrouter":  # whose first model may cost any amount
+    elif profile.name not in LOCAL_SERVERS:  # a hosted provider's first model may cost any amount
+        raise BridgeError(f"Name the model that {profile.name} should use with --model.", code="bridge.model.missing")
+    elif listed:
         model = listed[0]
-    elif profile.base_url.startswith("http:"):
-        message = f"{profile.name} listed no model. Start the server, check --base-url, or name a model with --model."
-        raise BridgeError(message, code="bridge.model.missing")
     else:
-        raise BridgeError(f"Name one of {profile.name}'s models with --model.", code="bridge.model.missing")
+        address = urlsplit(profile.base_url).netloc.rpartition("@")[2]  # without any password
+        raise BridgeError(
+            f"{profile.name} at {address} listed no model. Start it with one, or give its address with --base-url. "
+            f"If it asks for a key, set {args.key_variable or profile.key_variable}.",
+            code="bridge.model.missing",
+        )
     return model, profile.for_model(model)

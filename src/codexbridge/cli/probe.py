@@ -27,34 +27,33 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 
 def run(args: argparse.Namespace) -> int:
+    with needs("gateway"):
+        import httpx2
+
     from ..integrations._profile_file import read_upstream
     from .prober import Prober
 
-    with needs("transport"):
-        import httpx2
-
     if args.config or args.search or args.capture:
         args.refuse("a probe tries one upstream, and takes none of --config, --search and --capture")
-    if args.out.exists() and any(args.out.iterdir()):
-        raise BridgeError(
-            f"{args.out} is not empty. Remove it, or name another with --out.", code="bridge.probe.exists"
-        )
-    args.out.mkdir(parents=True, exist_ok=True)
+    if args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
+        message = f"{args.out} is not an empty folder. Remove it, or name another with --out."
+        raise BridgeError(message, code="bridge.probe.exists")
     candidate, given = candidate_from(args)
     model, told = ask_for_model(args)
+    args.out.mkdir(parents=True, exist_ok=True)  # now, so that a folder that cannot be made costs no request
     print(f"Probing {model} on {candidate.name}", flush=True)
     with httpx2.Client(timeout=_TIMEOUT_SECONDS) as http:
         probe = Prober(candidate, model, told, http)
         is_complete = _run_trials(probe)
-    if told.context_window and told.context_window != candidate.profile.for_model(model).context_window:
+    if told.context_window != candidate.profile.for_model(model).context_window:
         probe.changes.pop("context_window", None)  # it changes whenever the model is loaded anew
         print(f"\nThe server gives its window as {told.context_window:,} tokens. run and serve ask for that at start.")
     print("\nThe profile needs these changes:" if probe.changes else "\nThe profile needs no change.")
     for name, value in probe.changes.items():
         print(f"  {name} = {json.dumps(value)}")
 
-    for name, value in ("key_variable", args.key_variable), ("context_window", args.context_window):
-        given |= {name: value} if value else {}
+    if args.key_variable:
+        given["key_variable"] = args.key_variable
     file = args.out / "profile.json"
     file.touch(0o600)  # the user's headers and base URL may hold a secret
     file.write_text(

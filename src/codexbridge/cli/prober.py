@@ -5,19 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import httpx2
+
 from ..bridge import Bridge
 from ..errors import UpstreamError
 from ..exchange import Exchange
 from ..integrations import Candidate
-from ..integrations._signing import Signer
 from ..profile import Profile
 from ..stream.ending import Usage
 from ..support.codec import Json, loads
 from ..support.credentials import without_credentials
-from ..support.extras import needs
-
-with needs("transport"):
-    import httpx2
 
 Cure = TypeVar("Cure")
 TOKENS_TO_THINK = 2000  # above Anthropic's smallest budget
@@ -66,7 +63,7 @@ class Prober:
         self.thinking: Json = {}  # what to add to a request so that the model thinks
         self._http = http
         self._key = candidate.api_key() if callable(candidate.api_key) else candidate.api_key
-        self._signer = Signer(profile) if profile.credentials and not self._key else None
+        self._signer = candidate.signer
 
     def keep(self, **changes: Any) -> None:
         changed = self.profile.derive(**changes)

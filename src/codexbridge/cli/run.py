@@ -8,15 +8,16 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..catalogue import DEFAULT_CONTEXT_WINDOW
 from ..errors import BridgeError
 from .model_choice import ask_for_model
 from .serve import add_upstream_flags, config_from
 
 _DESCRIPTION = "Run a coding agent on any model, through a private gateway. What follows -- goes to the agent."
-_SMALL_WINDOW_ADVICE = " An agent's own prompt may fill that: load the model with 32,768 or more."
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
 _PASSED_SIGNALS = (*_KEYBOARD_SIGNALS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -30,26 +31,38 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 def run(args: argparse.Namespace) -> int:
     from ..gateway import running
-    from ..gateway._clients import KEY_VARIABLE, SMALL_WINDOW, Endpoint
+    from ..gateway._clients import KEY_VARIABLE, Endpoint
     from .handover import CLIENTS
 
-    client = next(client for client in CLIENTS if client.program == args.client)
-    if (program := shutil.which(client.program)) is None:
-        message = f"{client.program} is not on the PATH. Install it with: npm install -g {client.package}"
+    client = CLIENTS[args.client]
+    if (program := shutil.which(args.client)) is None:
+        message = f"{args.client} is not on the PATH. Install it with: npm install -g {client.package}"
         raise BridgeError(message, code="bridge.client.missing")
-    key = secrets.token_urlsafe()  # or any user of this machine could spend the upstream's key
     if args.upstream and not args.model:
         args.model, _ = ask_for_model(args)
-    config = config_from(args, client_keys=[key])
+    # Only the agent may spend the upstream's key: no other user of this machine, and no holder of a team's key.
+    key = secrets.token_urlsafe()
+    config = replace(config_from(args, client_keys=[key], keys={}), client_keys=[key])
     if (model := next(iter(config.relay.models), None)) is None:
         raise BridgeError("Every model's name is a pattern. Give the first one in full.", code="bridge.model.missing")
     with running(config) as url, TemporaryDirectory(prefix="codexbridge-") as folder:
         endpoint = Endpoint.of(config.relay, url, model, key)
-        notice = f"codexbridge: running {client.program} on {model}, with a window of {endpoint.window:,} tokens."
-        print(notice + (_SMALL_WINDOW_ADVICE if endpoint.window < SMALL_WINDOW else ""), file=sys.stderr)
+        notice = _about_window(config.relay.context_window(model))
+        print(f"codexbridge: running {args.client} on {model}{notice}", file=sys.stderr)
         arguments, variables = client.hand_over(endpoint, Path(folder))
         environment = {**os.environ, **_without_proxy(), KEY_VARIABLE: key, **variables}
-        return _run_to_end([program, *arguments, *args.passed_on], environment)
+        status = _run_to_end([program, *arguments, *args.passed_on], environment)
+        client.wind_up(Path(folder))
+        return status
+
+
+def _about_window(window: int | None) -> str:
+    from ..gateway._clients import SMALL_WINDOW
+
+    if window is None:
+        return f". Its window is not known, so {DEFAULT_CONTEXT_WINDOW:,} tokens are assumed: give --context-window."
+    advice = " An agent's own prompt may fill that: load the model with 32,768 or more."
+    return f", with a window of {window:,} tokens.{advice if window < SMALL_WINDOW else ''}"
 
 
 def _without_proxy() -> dict[str, str]:
