@@ -14,6 +14,9 @@ LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _DENSE_TEXT, _PLAIN_TEXT = 3.5, 4
 _TOKENS_FOR_MEDIA = 1000  # an image, a file or encrypted reasoning costs far less than its base64 suggests
 _BASE64 = rb'[",][\w+/=-]{1000,}"'
+# What tokenizers keep apart: line breaks, words, single digits, signs that lead no word, and other scripts.
+_PIECE = rb"(?:\\[nrt])+|[A-Z]?[a-z]{1,12}|[A-Z]{1,4}|\d|[!-/:-@\[\]-`{-~]{1,4}(?![a-z])|[\x80-\xff]{1,4}"
+_TOKENS_PER_PIECE = 1.1
 _SMALLEST_SHARE = 16  # the estimate may be too high, so an answer always gets a sixteenth of the window
 
 
@@ -44,8 +47,17 @@ def fit_token_limit(body: Json, profile: Profile, log: Diagnostics, clients_path
     return bool(too_high)
 
 
+def _estimate_overflow(data: bytes, window: int) -> int | None:
+    """The size of a request that would not fit. Numbers, hashes and listings hold far more tokens than bytes show."""
+    tokens = estimate_input(data, _PLAIN_TEXT)
+    if tokens < window < len(data) * _TOKENS_PER_PIECE:  # counting is slow, so it is done only where it can matter
+        text, media = re.subn(_BASE64, b"", data)
+        tokens = ceil(re.subn(_PIECE, b"", text)[1] * _TOKENS_PER_PIECE) + media * _TOKENS_FOR_MEDIA
+    return tokens if tokens >= window else None
+
+
 def _room_for_output(data: bytes, window: int, profile: Profile) -> int:
-    if profile.truncates and (tokens := estimate_input(data, _PLAIN_TEXT)) >= window:
+    if profile.truncates and (tokens := _estimate_overflow(data, window)):
         raise RequestError(
             f"The prompt is too long: about {tokens} tokens > {window} maximum, and {profile.name} would silently "
             "cut it. Shorten the conversation, or load the model with a larger context window.",
