@@ -6,8 +6,13 @@ from typing import Literal
 from ..support.codec import dumps_text, loads
 from .shapes import ANYTHING, Shape
 
-_TOKEN = re.compile(r'[ \t\r\n]+|[^ \t\r\n,:\[\]{}"]+|.', re.DOTALL)
-_PLAIN_KEY = re.compile(r' ?"([^"\\\x00-\x1f]*)": ?')  # the usual case, which is quicker in one step
+_MARKS, _BLANKS = ',:[]{}"', " \t\r\n"
+_BLANKS_OR_WORD = re.compile(f"[{_BLANKS}]+|[^{_BLANKS}{re.escape(_MARKS)}]+")
+# The usual case, which is quicker in one step.
+_PLAIN = r'[^"\\\x00-\x1f]*+'
+_PLAIN_MEMBER = re.compile(
+    rf'(?P<head> ?"(?P<key>{_PLAIN})": ?)(?:(?P<string>"{_PLAIN}")|(?P<integer>[0-9]++(?=[,}}])))?'
+)
 _STRING_BODY = re.compile(r'(?:[^"\\]++|\\[^\x00-\x1f])*+')
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _KINDS = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number"}
@@ -16,6 +21,8 @@ ENDS_PLAIN_STRING = rb'\A(?:[^"\\\x00-\x1f]++|\\[^\x00-\x1f])*+[\x00-\xff]'
 """Matches a fragment that ends a string, holds a raw control character, or stops in an escape."""
 
 Place = Literal["value", "key", "colon", "after value", "scalar", "string", "key string", "broken"]
+_IN_STRING = {"string", "key string"}
+_FIRST_PLACE: dict[str, Place] = {"}": "key", "]": "value"}
 
 
 class JsonMender:
@@ -65,58 +72,80 @@ class JsonMender:
     @property
     def takes_object(self) -> bool:
         """Whether the schema lets the value that is due be an object."""
-        return not self._shape.kinds or "object" in self._shape.kinds
+        return self._shape.allows("object")
 
     def feed(self, text: str) -> str:
         """The mended text that this fragment settles."""
-        if self.is_in_plain_string and '"' not in text and "\\" not in text and text.isprintable():
+        if '"' not in text and self.is_in_plain_string and "\\" not in text and text.isprintable():
             return text
         out: list[str] = []
-        at = 0
-        while at < len(text) and self._place != "broken":
-            if self._place in ("string", "key string"):
+        at, size = 0, len(text)
+        while at < size:
+            place = self._place
+            if place in _IN_STRING:
                 at = self._read_string(text, at, out)
-            elif self._place == "key" and (key := _PLAIN_KEY.match(text, at)):
-                at = key.end()
-                out.append(self._take_held() + key[0])
-                self._place, self._shape = "value", self._containers[-1][1].member(key[1])
+            elif place == "broken":
+                out.append(text[at:])
+                break
+            elif place == "key" and (member := _PLAIN_MEMBER.match(text, at)):
+                at = self._read_member(member, out)
+            elif text[at] in _MARKS:
+                if place == "scalar":
+                    out.append(self._end_scalar())
+                out.append(self._read_mark(text[at]))
+                at += 1
             else:
-                token = _TOKEN.match(text, at)[0]  # type: ignore[index]
-                at += len(token)
-                out.append(self._read_token(token))
-        return "".join(out) + text[at:]
+                run = _BLANKS_OR_WORD.match(text, at)[0]  # type: ignore[index]
+                out.append(self._read_blanks(run) if run[0] in _BLANKS else self._read_word(run))
+                at += len(run)
+        return "".join(out)
 
     def close(self) -> str:
         """What was still held."""
         return self._end_scalar() if self._place == "scalar" and not self._containers else self._take_held()
 
-    def _read_token(self, token: str) -> str:
-        is_blank, is_word = token[0] in " \t\r\n", token[0] not in ' \t\r\n,:[]{}"'
-        if is_word and self._place == "scalar":
-            return self._read_scalar(token)
-        before = self._end_scalar() if self._place == "scalar" else ""
-        if is_blank and self._held:
-            self._held.append(token)
-            return ""
-        if is_blank:
-            return before + token
-        closer = self._containers[-1][0] if self._containers else ""
-        if token == closer and (self._place == "after value" or self._place == _first_place(closer)):
-            return before + self._close_container() + token
-        if token == "," and self._place == "after value" and closer:
-            self._held.append(token)
-            self._expect_member()
-            return before
-        if token == ":" and self._place == "colon":
-            self._place = "value"
-            return token
-        if token == '"' and self._place == "key":
+    def _read_member(self, member: re.Match[str], out: list[str]) -> int:
+        """Read a key, and its value too if that needs no mending. Returns where that ends."""
+        self._shape = shape = self._containers[-1][1].member(member["key"])
+        is_sound = member["integer"] or (member["string"] and shape.allows("string"))
+        self._place, end = ("after value", member.end()) if is_sound else ("value", member.end("head"))
+        out.append(self._take_held() + member.string[member.start() : end])
+        return end
+
+    def _read_mark(self, mark: str) -> str:
+        place = self._place
+        if place == "value" and mark in '"[{':
+            return self._take_held() + self._begin_value(mark)
+        if place == "key" and mark == '"':
             self._place = "key string"
-            return self._take_held() + token
-        if self._place == "value" and (is_word or token in '"[{'):
-            return self._take_held() + self._begin_value(token)
+            return self._take_held() + mark
+        if place == "colon" and mark == ":":
+            self._place = "value"
+            return mark
+        closer = self._containers[-1][0] if self._containers else ""
+        if mark == closer and (place == "after value" or place == _FIRST_PLACE[closer]):
+            return self._close_container() + mark
+        if mark == "," and place == "after value" and closer:
+            self._held.append(mark)
+            self._expect_member()
+            return ""
         self._place = "broken"
-        return before + self._take_held() + token
+        return self._take_held() + mark
+
+    def _read_blanks(self, blanks: str) -> str:
+        before = self._end_scalar() if self._place == "scalar" else ""
+        if not self._held:
+            return before + blanks
+        self._held.append(blanks)
+        return ""
+
+    def _read_word(self, word: str) -> str:
+        if self._place == "scalar":
+            return self._read_scalar(word)
+        if self._place == "value":
+            return self._take_held() + self._begin_value(word)
+        self._place = "broken"
+        return self._take_held() + word
 
     def _begin_value(self, token: str) -> str:
         if token in ("{", "["):
@@ -128,22 +157,23 @@ class JsonMender:
             self._place = "scalar"
             self._is_integer = "integer" in kinds and "number" not in kinds and token[0] != "."
             return self._read_scalar(token)
-        self._place, self._holds_string = "string", bool(kinds) and "string" not in kinds
+        self._place, self._holds_string = "string", not self._shape.allows("string")
         if self._holds_string:
             self._held.append(token)
         return "" if self._holds_string else token
 
     def _expect_member(self) -> None:
         closer, shape = self._containers[-1]
-        self._place = _first_place(closer)
+        self._place = _FIRST_PLACE[closer]
         if closer == "]":
             self._shape = shape.member(None)
 
     def _close_container(self) -> str:
         self._containers.pop()
         self._place = "after value"
-        if self._held:
-            self._note("a trailing comma was removed")
+        if not self._held:
+            return ""
+        self._note("a trailing comma was removed")
         return self._take_held()[1:]
 
     def _read_scalar(self, piece: str) -> str:
@@ -228,10 +258,6 @@ class JsonMender:
     def _note(self, mend: str) -> None:
         if mend not in self.mends:
             self.mends.append(mend)
-
-
-def _first_place(closer: str) -> Place:
-    return "key" if closer == "}" else "value"
 
 
 def _escaped(control: re.Match[str]) -> str:

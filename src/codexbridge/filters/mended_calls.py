@@ -40,8 +40,8 @@ class MendedCalls(Filter):
 
     def write(self, block: Block, text: str) -> None:
         if block in self._calls:
-            self._pass_on(block, self._calls[block].feed(text))
-        else:
+            text = self._calls[block].feed(text)
+        if text:
             self.next.write(block, text)
 
     def end(self, block: Block) -> None:
@@ -74,7 +74,7 @@ class MendedCalls(Filter):
         if context.tools is not None and context.tools.restore(name).kind == "custom":
             return None
         schema = context.schemas.get(name) or context.schemas.get(offered_name(name, context), {})
-        return Shape([{**schema, "type": "object"}], schema)
+        return Shape.of_arguments(schema)
 
     def _pass_on(self, call: Block, text: str) -> None:
         if text:
@@ -119,7 +119,7 @@ class _Arguments:
         if self._mender is not None:
             return ""
         self._mender, self._may_be_raw = JsonMender(shape) if shape else JsonMender(), shape is None
-        return self._mended(self._take_waiting())
+        return self._mended(self._take_waiting()) if self._waiting else ""
 
     def feed(self, text: str) -> str:
         if self._mender is None:

@@ -2,31 +2,35 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from ..support.codec import Json
 
 _MOST_SCHEMAS = 64  # that are looked at for one place, since references can loop or multiply
+_OBJECT = frozenset(["object"])
+_ANY_KIND: frozenset[str] = frozenset()
 
 
-class Shape:
+class Shape(Struct, eq=False):
     """One place in a schema. It may allow more than the schema does, and never less."""
 
-    __slots__ = ("_alternatives", "_below", "_root", "kinds")
-
-    def __init__(self, schemas: list[Any], root: Json) -> None:
-        self._root = root
-        self._below: dict[str | None, Shape] = {}
-        self._alternatives = [(schema, _kinds(schema)) for schema in _alternatives(schemas, root)]
-        self.kinds: frozenset[str] = frozenset()
-        """The names of the types that are allowed. It is empty if all are."""
-        for _, kinds in self._alternatives:
-            if not kinds:
-                self.kinds = frozenset()
-                break
-            self.kinds |= kinds
+    kinds: frozenset[str]
+    """The names of the types that are allowed. It is empty if all are."""
+    _alternatives: list[tuple[Json, frozenset[str]]]
+    _root: Json
+    _below: "dict[str | None, Shape]" = {}
 
     @classmethod
     def of(cls, schema: Json) -> "Shape":
-        return cls([schema], schema)
+        return _shape([schema], schema)
+
+    @classmethod
+    def of_arguments(cls, schema: Json) -> "Shape":
+        """They are an object, whatever the schema says."""
+        return cls(_OBJECT, [(schema, _OBJECT)], schema)
+
+    def allows(self, kind: str) -> bool:
+        return not self.kinds or kind in self.kinds
 
     def member(self, key: str | None) -> "Shape":
         """The place under this key of an object or, for None, in a list."""
@@ -35,8 +39,14 @@ class Shape:
         if key not in self._below:
             container = "array" if key is None else "object"
             below = [_schema_below(each, key) for each, kinds in self._alternatives if container in kinds or not kinds]
-            self._below[key] = ANYTHING if None in below else Shape(below, self._root)
+            self._below[key] = ANYTHING if None in below else _shape(below, self._root)
         return self._below[key]
+
+
+def _shape(schemas: list[Any], root: Json) -> Shape:
+    alternatives = [(schema, _kinds(schema)) for schema in _alternatives(schemas, root)]
+    each_kinds = [kinds for _, kinds in alternatives]
+    return Shape(_ANY_KIND.union(*each_kinds) if all(each_kinds) else _ANY_KIND, alternatives, root)
 
 
 def _alternatives(schemas: list[Any], root: Json) -> list[Json]:
@@ -68,12 +78,13 @@ def _referred(reference: str, root: Json) -> Any:
     return schema
 
 
-def _kinds(schema: Json) -> set[str]:
+def _kinds(schema: Json) -> frozenset[str]:
     """In lower case, since Gemini spells them in capitals."""
     given = schema.get("type")
     if isinstance(given, str):
-        return {given.lower()}
-    return {str(name).lower() for name in given} if isinstance(given, list) and len(given) <= _MOST_SCHEMAS else set()
+        return frozenset([given.lower()])
+    is_list = isinstance(given, list) and len(given) <= _MOST_SCHEMAS
+    return frozenset(str(name).lower() for name in given or ()) if is_list else _ANY_KIND
 
 
 def _schema_below(schema: Json, key: str | None) -> Any:
@@ -85,4 +96,4 @@ def _schema_below(schema: Json, key: str | None) -> Any:
     return None if "patternProperties" in schema else schema.get("additionalProperties")
 
 
-ANYTHING = Shape([], {})
+ANYTHING = Shape(_ANY_KIND, [], {})

@@ -15,7 +15,8 @@ _LF_BLANK_LINE = re.compile(rb"\n\n")
 _ANY_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n?|\n)")
 _LINE_END = re.compile(r"\r\n?|\n")
 _RETRY = re.compile(rb" ?[0-9]{1,18}")
-_CR = ord("\r")
+_COMMENT = re.compile(rb":.*\n\n")
+_CR, _LF = b"\r\n"
 _LONGEST_USUAL_HEAD = 99
 
 
@@ -114,15 +115,15 @@ def _head_for(name: str) -> bytes:
 
 
 def _in_usual_layout(chunk: bytes) -> Event | None:
-    """The event, if `chunk` is one line of data after at most an `event:` line, as nearly all frames are."""
+    """The event, if `chunk` is one line of data after at most an `event:` line, or one comment. Nearly all are."""
     if _CR in chunk:  # Google ends its lines with CRLF
         data = chunk[6:-4]
-        is_usual = chunk.startswith(b"data: ") and chunk.endswith(b"\r\n\r\n") and _CR not in data and b"\n" not in data
+        is_usual = chunk.startswith(b"data: ") and chunk.endswith(b"\r\n\r\n") and _CR not in data and _LF not in data
         return (data, b"") if is_usual else None
     head, _, rest = chunk.partition(b"data: ")
     data, _, end = rest.partition(b"\n")
     if end != b"\n":
-        return None
+        return (b"", b"") if _COMMENT.fullmatch(chunk) else None
     if not head:
         return data, b""
     name = _name_in(head) if len(head) < _LONGEST_USUAL_HEAD else None
@@ -165,7 +166,7 @@ class SSEDecoder:
 
     def feed(self, chunk: bytes) -> list[ServerSentEvent]:
         """The events that `chunk` completes."""
-        if lone := self._splitter.lone_event(chunk):
+        if (lone := self._splitter.lone_event(chunk)) and lone[0]:
             return [self._event(*lone)]
         return self._events(self._splitter.split(chunk))
 
@@ -180,7 +181,7 @@ class SSEDecoder:
     def _events(self, frames: list[bytes]) -> list[ServerSentEvent]:
         events = []
         for frame in frames:
-            if usual := _in_usual_layout(frame):
+            if (usual := _in_usual_layout(frame)) and usual[0]:
                 events.append(self._event(*usual))
                 continue
             fields = _fields_of(frame)

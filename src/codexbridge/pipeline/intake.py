@@ -39,11 +39,11 @@ class Intake:
         self.path = path.partition("?")[0].rstrip("/") if path else client.path
         self._headers = {name.lower(): value for name, value in headers.items()} if headers else {}
         data, body = client.parse(given, self._headers, context.limits)
-        context.target = target = client.target(path or client.path)
+        context.target = target = client.target(path) if path else client.usual_target
         context.framing = target.framing or client.framing
         context.model = target.model or str(body.get("model") or "")
         context.settings = body | dict.fromkeys(client.conversation_keys)
-        context.from_codex = "client_metadata" in body or _names_codex(self._headers)
+        context.from_codex = "client_metadata" in body or (bool(headers) and _names_codex(self._headers))
         self._body: Json = body
         self._data: bytes | None = data  # the body as the client encoded it, for as long as that holds
         if history is not None and client.with_history is not None:
@@ -119,4 +119,4 @@ def _holds_conversation(body: Json, client: ClientSide) -> bool:
 
 
 def _names_codex(headers: dict[str, str]) -> bool:
-    return bool(headers) and "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()
+    return "codex" in f"{headers.get('originator')} {headers.get('user-agent')}".lower()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from urllib.parse import parse_qs, quote, unquote
 
 from msgspec import Struct
@@ -20,6 +20,8 @@ from ..request.rules import Rules
 from ..stream.reader import Reader
 from ..stream.writer import Writer
 from ..support.codec import Json
+
+_FORM = "multipart/form-data"
 
 
 class Route(Struct, frozen=True):
@@ -53,7 +55,7 @@ def bearer_token(headers: Mapping[str, str], query: str) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-class ClientSide(Struct, frozen=True, kw_only=True):
+class ClientSide(Struct, frozen=True, kw_only=True, dict=True):
     """How to serve a client that speaks the protocol. Headers have lower-case names."""
 
     path: str
@@ -85,8 +87,7 @@ class ClientSide(Struct, frozen=True, kw_only=True):
 
     def parse(self, body: RequestBody, headers: Mapping[str, str], limits: Limits) -> tuple[bytes, Json]:
         """A request's body as bytes and as an object."""
-        content_type = headers.get("content-type", "")
-        if self.read_form and content_type.lower().startswith("multipart/form-data"):
+        if self.read_form and (content_type := headers.get("content-type", "")).lower().startswith(_FORM):
             return read_body(body, limits, partial(self.read_form, content_type))
         return read_body(body, limits)
 
@@ -97,6 +98,10 @@ class ClientSide(Struct, frozen=True, kw_only=True):
             if route.method == "POST" and (target := route.match(path.rstrip("/"), query)):
                 return target
         return Target()
+
+    @cached_property
+    def usual_target(self) -> Target:
+        return self.target(self.path)
 
 
 class Forwarding(Struct, frozen=True, kw_only=True):

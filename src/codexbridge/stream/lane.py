@@ -22,7 +22,7 @@ from .reader import Reader
 from .writer import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
-_RUN_BEFORE_LANE = 3  # learning costs about as much as this many frames save
+_RUN_BEFORE_LANE = 2  # the second frame shows what varies besides the fragment
 _WORTHWHILE_BYTES = 256
 _LONGEST_FRAME = 8192  # a longer one gains little, and matching it would take many times its size in memory
 _BACKSLASH = ord("\\")
@@ -49,15 +49,15 @@ class Scout:
         """Count a frame that held only a fragment. When it is time to learn from it, returns the one before."""
         before, self._before = self._before, frame
         self.run += 1
-        if self.run < self._patience:
-            return None
-        self.run, self._before = 0, b""
-        return before
+        return before if self.run >= self._patience else None
 
     def leave(self, lane: "Lane") -> int:
         """Returns how many bytes the lane carried. Where frames keep changing shape, try less and less often."""
         carried = lane.first_room - lane.room
-        self._patience = _RUN_BEFORE_LANE if carried > _WORTHWHILE_BYTES else 2 * self._patience
+        if carried > _WORTHWHILE_BYTES:  # the next frame may differ only in a time or a count
+            self._patience, self.run, self._before = _RUN_BEFORE_LANE, 1, lane.last_frame
+        else:
+            self._patience, self.run = 2 * self._patience, 0
         return carried
 
 

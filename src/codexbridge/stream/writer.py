@@ -56,8 +56,9 @@ class Writer:
 
     def take_bytes(self, ending: Ending | None = None) -> bytes:
         """The events that have gathered, framed. `ending` is given with the last of them."""
-        events, self.events = self.events, []
-        frames = self.context.framing.encode(events) if events else b""
+        frames = b""
+        if self.events:
+            frames, self.events = self.context.framing.encode(self.events), []
         return frames if ending is None else frames + self.trailer(ending)
 
     def report_unwritten(self, block: Block) -> None:

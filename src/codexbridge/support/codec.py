@@ -33,6 +33,7 @@ def _as_json(value: object) -> object:
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=_as_json).encode
+_SHORT = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -42,7 +43,7 @@ def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> A
         value = _decode(data)
     except (ValueError, RecursionError):
         value = _second_reading(data, depth)
-    if len(data) > 2 * depth:
+    if len(data) > 2 * depth and _may_be_deeper(data, depth):
         check_depth(value, depth)
     return value
 
@@ -90,6 +91,8 @@ def check_depth(value: object, depth: int) -> None:
     for _ in range(depth + 1):
         members: list[Any] = []
         for node in level:
+            if type(node) is str:  # by far the most are
+                continue
             if type(node) is dict:
                 members += node.values()
             elif type(node) is list:
@@ -98,6 +101,11 @@ def check_depth(value: object, depth: int) -> None:
             return
         level = members
     raise ValueError(f"nested deeper than the limit of {depth}")
+
+
+def _may_be_deeper(data: bytes | bytearray | str, depth: int) -> bool:
+    """A short text seldom has enough brackets, and counting them is quicker than walking its value."""
+    return isinstance(data, str) or len(data) > _SHORT or data.count(b"{") + data.count(b"[") > depth
 
 
 def _second_reading(data: bytes | bytearray | str, depth: int) -> Any:

@@ -31,6 +31,7 @@ _ERROR_TYPES = {
 _UNKNOWN_USAGE = {"cache_creation": None, "inference_geo": None, "service_tier": None}
 _BYTES_PER_TOKEN = 4
 _STRETCH = 2048
+_QUOTE, _SPACE = b'" '
 _DIRECT = {"type": "direct"}
 _OVERFLOW = "prompt is too long"  # the words on which Claude Code compacts
 _LIMIT_TOO_HIGH = "input length and `max_tokens` exceed context limit"  # on these it only lowers its limit
@@ -157,8 +158,11 @@ class MessagesWriter(Writer):
 
 def _estimated_tokens(request: bytes) -> int:
     """By size alone, to be quick. A long stretch of ASCII with no space or quote is an image or a signature."""
-    stretches = (request[at : at + _STRETCH] for at in range(0, len(request), _STRETCH))
-    size = sum(len(each) for each in stretches if b" " in each or b'"' in each or not each.isascii())
+    size = 0
+    for at in range(0, len(request), _STRETCH):
+        stretch = request[at : at + _STRETCH]
+        if _QUOTE in stretch or _SPACE in stretch or not stretch.isascii():
+            size += len(stretch)
     return size // _BYTES_PER_TOKEN
 
 
