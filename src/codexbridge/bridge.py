@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedD
 from .diagnostics import Diagnostics
 from .errors import BridgeError, RequestError
 from .exchange import Exchange
-from .hooks import CallHook, Hooks, RequestHook, TextFilter, refuse_coroutine
+from .hooks import CallHook, Hooks, RequestHook, TextFilter, check_edit
 from .limits import DEFAULT_LIMITS, Limits
 from .pipeline.intake import Intake
 from .profile import Profile
@@ -179,9 +179,9 @@ class Bridge(Generic[Event]):
         try:
             intake = self._intake(body, path, headers, history)
             if edited is None and self._hooks.on_request:
-                edited = intake.read()
+                edited = intake.read_for_hooks()
                 for hook in self._hooks.on_request:
-                    refuse_coroutine(hook(edited))
+                    check_edit(hook(edited), edited)
             request, search = intake.prepare(edited, model, api_key, mends, self._hooks, self._search_rounds)
             self._refuse_losses(intake.context.log)
         except RequestError as error:
@@ -201,10 +201,10 @@ class Bridge(Generic[Event]):
         if not self._hooks.on_request:
             return None
         try:
-            request = self._intake(body, path, headers, history).read()
+            request = self._intake(body, path, headers, history).read_for_hooks()
             for hook in self._hooks.on_request:
-                if isinstance(pending := hook(request), Awaitable):
-                    await pending
+                result = hook(request)
+                check_edit(await result if isinstance(result, Awaitable) else result, request)
         except RequestError as error:
             self._add_body(error)
             raise

@@ -11,7 +11,7 @@ from .diagnostics import Diagnostic
 from .errors import BridgeError, UpstreamError
 from .framing import FRAMINGS
 from .framing.base import first_byte
-from .hooks import Hooks
+from .hooks import Hooks, screened
 from .pipeline.pipes import forwarding_pipe, translating_machine, translating_pipe, with_hooks
 from .protocols import CLIENTS, UPSTREAMS
 from .records import AdaptedRequest, ExchangeRecord, Reply
@@ -205,6 +205,7 @@ class Exchange(Generic[Event]):
         if known is None or known.error is not error:
             usage = known.usage if known else _total(self._spent, self._machine.usage if self._machine else None)
             self._failure = Ending("error", usage=usage, error=context.blank_error(error))
+            error = screened(error, self._hooks.text_filters)
         if self.streaming and client.fails_in_stream(error):
             writer, ending = client.writer(context), Ending("error", error=error)
             writer.start()

@@ -1,6 +1,6 @@
 """What an embedder's hooks get, and what they return."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -36,7 +36,7 @@ class ToolCall(Struct):
 
 
 Verdict: TypeAlias = ToolCall | UpstreamError | None
-RequestHook: TypeAlias = Callable[[Request], Awaitable[None] | None]
+RequestHook: TypeAlias = Callable[[Request], Awaitable[object] | None]
 CallHook: TypeAlias = Callable[[ToolCall], Awaitable[Verdict] | Verdict]
 
 
@@ -63,13 +63,33 @@ class Hooks(Struct, frozen=True):
         )
 
 
-def refuse_coroutine(result: object) -> None:
-    """Going on without awaiting it would send the request unedited."""
+def check_edit(result: object, request: Request) -> None:
+    """Refuses a result of `on_request` after which the request would go up without what the hook meant to do."""
+    if isinstance(result, Coroutine):
+        result.close()
     if isinstance(result, Awaitable):
-        if isinstance(result, Coroutine):
-            result.close()
         message = "on_request is a coroutine: await bridge.edit(body), and pass its result to begin as `edited`."
-        raise BridgeError(message, code="bridge.hook.invalid", path="on_request")
+    elif result is False or (isinstance(result, Request) and result is not request):
+        message = "on_request must change the request in place, or raise RequestError. What it returns is not used."
+    else:
+        return
+    raise BridgeError(message, code="bridge.hook.invalid", path="on_request")
+
+
+def screened(error: UpstreamError, text_filters: Sequence[Callable[[], TextFilter]]) -> UpstreamError:
+    """The error as the client may see it. A provider that cannot parse its model's words quotes them."""
+    if not text_filters or error.fault == "host":
+        return error
+    message = error.message
+    try:
+        for make in text_filters:
+            text_filter = make()
+            message = text_filter.feed(message) + text_filter.close()
+    except Exception as fault:
+        return hook_failed("text_filter", fault)
+    shown = UpstreamError(message)
+    vars(shown).update(vars(error), message=message)
+    return error if message == error.message else shown
 
 
 def hook_failed(name: str, fault: BaseException) -> UpstreamError:

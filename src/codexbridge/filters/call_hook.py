@@ -104,10 +104,10 @@ class CallGuard(Filter):
     def _rebuilt(self, block: Block, call: ToolCall | None) -> tuple[Block, str, list[Citation]]:
         """A block for the real machine, with its text and its citations."""
         if type(block) is CallBlock and block.is_mistake:
-            # No hook has seen it, and a lenient client might make something of the model's text. None parses this.
+            # No hook has seen the model's text, which may hold a secret or mean something to a lenient client.
             if block.input is not None:
                 raise UpstreamError(f"The input of the call to {block.name} is unreadable.", fault="model")
-            return _copy(block, block.name), f"invalid arguments: {block.text}", []
+            return _copy(block, block.name), "invalid arguments: not one JSON object", []
         if call is None:
             return Block(block.kind, block.key, block.message_phase, block.data), block.text, block.citations or []
         try:

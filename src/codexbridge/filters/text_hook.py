@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..errors import UpstreamError
-from ..hooks import TextFilter, hook_failed
+from ..hooks import TextFilter, hook_failed, screened
 from ..request.context import Context
 from ..stream.blocks import Block, Citation
 from ..stream.moves import Filter, Moves, Passage
@@ -55,7 +55,8 @@ class TextHook(Filter):
         self.next.end(block)
 
     def fail(self, error: UpstreamError) -> None:
-        self.next.fail(error)  # what the filter has kept may be the beginning of a secret
+        """What the filter has kept is dropped, as it may be the beginning of a secret."""
+        self.next.fail(screened(error, [self._make]))
 
     def passage(self, block: Block) -> Passage | None:
         return self.next.passage(block) if block.kind == "call" else None

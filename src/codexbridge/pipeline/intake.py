@@ -13,7 +13,7 @@ from ..request.body import RequestBody
 from ..request.context import Context
 from ..request.model import Request
 from ..support.codec import Json
-from .edits import with_edits
+from .edits import unread_texts, with_edits
 from .upstream import copy_of, forwarded, may_forward, translate_reply_only, translated
 
 if TYPE_CHECKING:
@@ -58,6 +58,11 @@ class Intake:
             client = next((other for other in CLIENTS.values() if _holds_conversation(body, other)), client)
         request = client.read_request(body, context.target, context.limits, log)
         request.model = context.model
+        return request
+
+    def read_for_hooks(self) -> Request:
+        request = self.read()
+        request.unread = unread_texts(request, [*map(self._body.get, CLIENTS[self.context.client].conversation_keys)])
         return request
 
     def prepare(

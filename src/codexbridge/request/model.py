@@ -177,6 +177,7 @@ class Request(Record):
     option_paths: dict[str, str] = {}  # the client's name for an option, where it differs
     compact: Literal["item", "endpoint"] | None = None
     body: Json = {}  # as the client sent it
+    unread: dict[str, str] = {}  # words that only a forwarded body holds, each with what hooks have made of it
 
     def map_text(self, change: Callable[[str], str]) -> None:
         """Replace each text in the conversation with what `change` makes of it.
@@ -190,10 +191,15 @@ class Request(Record):
                         _map_part(part, change)
                 case Reasoning() if item.text and (text := change(item.text)) != item.text:
                     item.text, item.sealed, item.state = text, None, None  # the state holds the old text
+                case Reasoning() if item.state and map_strings(item.state, change, PROSE_KEYS) != item.state:
+                    item.sealed = item.state = None  # its signature fits no other words
                 case Call():
                     item.arguments = _mapped_arguments(item.arguments, change)
                 case Native():
                     _map_part(item, change)
+        for name in self.options.keys() & {"prediction", "documents"}:
+            self.options[name] = map_strings(self.options[name], change, PROSE_KEYS)
+        self.unread = {sent: change(text) for sent, text in self.unread.items()}
 
     def path(self, at: int) -> str:
         """Where an item's `at` points in the client's own body."""
