@@ -70,7 +70,7 @@ class Profile:
     """All. What the provider is called in diagnostics and logs."""
     protocol: str = "chat"
     """All. The protocol that its requests follow."""
-    base_url: str = ""
+    base_url: str = field(default="", repr=False)  # its query or user part can hold a key
     """All. Where requests go. A query in it is kept."""
     path: str | None = None
     """All. Set this if the provider's path is not the protocol's own. `{model}` in it stands for the model's name."""

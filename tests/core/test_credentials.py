@@ -104,3 +104,20 @@ def test_a_beta_flag_that_the_provider_refuses_is_still_named():
     flag = "interleaved-thinking-2025-05-14"
     exchange = bridge("messages", "messages").begin(ask("messages"), headers={"anthropic-beta": flag})
     assert flag.encode() in exchange.reply(400, error_body(flag)).body
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize(("upstream", "usual"), [("chat", "stop"), ("messages", "end_turn"), ("gemini-api", "STOP")])
+def test_a_key_in_a_finish_reason_is_blanked(client, upstream, usual, stream):
+    exchange = begun(client, upstream, stream, SECRET)
+    data = said(exchange.profile.protocol, "Hello.", stream=stream)
+    assert f'"{usual}"'.encode() in data
+    data = data.replace(f'"{usual}"'.encode(), f'"refused {SPELLINGS["an escaped slash"]}"'.encode())
+    assert_hidden(exchange, relay(exchange, data) if stream else exchange.reply(200, data))
+
+
+def test_a_request_does_not_show_its_credentials_when_it_is_printed():
+    for place in PLACES.values():
+        exchange = begun("chat", "chat", False, **place)
+        assert HEAD not in f"{exchange.request} {exchange.profile}"

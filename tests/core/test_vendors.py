@@ -52,7 +52,8 @@ def test_a_users_fields_and_headers_hold_for_models_with_entries_of_their_own():
     [
         ("messages", "vllm", {"tools": [CLAUDE_SEARCH]}),
         ("messages", "xiaomi", {"tools": [CLAUDE_SEARCH | {"allowed_domains": ["example.com"]}]}),
-        ("responses", "deepseek", {"tools": [{"type": "web_search"}]}),
+        ("responses", "deepseek", {"tools": [{"type": "web_search"}], "tool_choice": "required"}),
+        ("responses", "deepseek", {"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}}),
         ("chat", "messages", {"web_search_options": {}}),
     ],
 )
@@ -60,6 +61,10 @@ def test_a_request_that_exists_only_to_search_is_refused_where_there_is_no_searc
     with refused(RequestError, status=400) as caught:
         begin(client, upstream, **fields)
     assert "search is unavailable" in str(caught.value)
+
+
+def test_a_search_that_a_responses_client_only_offers_is_left_out_and_reported():
+    assert losses(begin("responses", "deepseek", tools=[{"type": "web_search"}])) == ["tool.hosted"]
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,7 @@ class WebSearch(Record):
     location: Json | None = None  # city, region, country, timezone
     context_size: str | None = None
     max_uses: int | None = None
+    is_offer: bool = False  # the reply shows whether a search ran, so the client is not misled by an answer without one
 
 
 class ToolRef(Record):

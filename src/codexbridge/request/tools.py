@@ -134,9 +134,9 @@ def drop_search(request: Request, reason: str, log: Diagnostics) -> None:
 
     Claude Code and Gemini CLI send such requests, and present whatever the model answers as search results.
     """
-    is_live = request.web_search is not None and request.web_search.live
-    is_forbidden = request.tool_choice is not None and request.tool_choice.mode == "none"
-    if is_live and not is_forbidden and not request.tools:
+    search, mode = request.web_search, request.tool_choice.mode if request.tool_choice else "auto"
+    is_needed = search is not None and search.live and mode != "none" and not (search.is_offer and mode == "auto")
+    if is_needed and not request.tools:
         raise RequestError(f"Web search is unavailable: {reason}.", code="unsupported_parameter")
     log.dropped("tool.hosted", "tools[web_search]", reason)
     request.web_search = None

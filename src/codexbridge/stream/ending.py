@@ -108,6 +108,12 @@ def reason_for(provider_reason: str | None, context: Context) -> Reason | None:
     return reason
 
 
+def is_unknown(provider_reason: str, context: Context) -> bool:
+    """Whether a finish reason is the provider's free words, which may quote a credential."""
+    spelling = provider_reason.lower()
+    return context.profile.finish_reasons.get(spelling, spelling) not in _FINISH_REASONS
+
+
 def failure_for(provider_reason: str | None) -> UpstreamError:
     """The error for a finish reason that has no other meaning."""
     if not provider_reason:

@@ -73,7 +73,7 @@ class Forwarder:
         if self._context.renamed and (reply := loads_object(body)) and self._reader.model_key in reply:
             body = dumps(self._renamed(reply))
         ending = self._machine.ending
-        self._whole_reply = self._context.blank(body) if ending and ending.error else body
+        self._whole_reply = self._context.blank(body) if self._reader.is_failing or (ending and ending.error) else body
 
     def supply_omitted_frame(self) -> None:
         """The reader has accepted a stream that lacks its last frame."""

@@ -15,7 +15,7 @@ from ..request.identity import ToolIdentity
 from .arguments import is_cut, parsed
 from .blocks import Block, BraceScanner, CallBlock, Citation
 from .custom_input import CustomInput
-from .ending import Ending, Reason, TerminalHook, Usage, cut_prompt, failure_for, judge_answer, reason_for
+from .ending import Ending, Reason, TerminalHook, Usage, cut_prompt, failure_for, is_unknown, judge_answer, reason_for
 from .ending import ResponseStreamPhase as Phase
 from .moves import Hold, Moves, Passage
 from .writer import Writer
@@ -134,6 +134,8 @@ class Machine(Moves):
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
         reason = reason_for(provider_reason, self.context)
+        if provider_reason and is_unknown(provider_reason, self.context):
+            provider_reason = self.context.blank(provider_reason.encode(errors="replace")).decode()
         if reason is None:
             self.fail(failure_for(provider_reason), provider_reason)
             return

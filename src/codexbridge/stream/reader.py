@@ -41,7 +41,7 @@ class Reader:
     ends_with_body = False
     """Whether a stream's last event holds the unstreamed reply, which `whole_body` then gives."""
     is_failing = False
-    """Set while the upstream has announced a failure that the reader has yet to raise."""
+    """Set while the upstream has announced a failure that the reader has yet to raise, or an unknown finish reason."""
     needs_edit = False
     """Set by `read` where the event must go through `edited` before a client sees it."""
 

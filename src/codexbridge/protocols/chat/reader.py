@@ -9,7 +9,7 @@ from ...framing import FRAMINGS
 from ...request.envelope import REASONING_FIELD
 from ...stream.arguments import exact_number
 from ...stream.blocks import Citation
-from ...stream.ending import reason_for
+from ...stream.ending import is_unknown, reason_for
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
 from ...support.codec import Json, dumps_text, loads_as, loads_object
@@ -131,6 +131,7 @@ class ChatReader(Reader):
         # Some gateways follow a `length` with a `stop`. The worse news stands.
         if choice.finish_reason not in (None, "", "null") and self._is_clean():
             self._finish_reason = choice.finish_reason
+            self.is_failing = is_unknown(choice.finish_reason, self.context)
             self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
 
     def _is_clean(self) -> bool:

@@ -8,7 +8,7 @@ from ...errors import UpstreamError
 from ...framing import FRAMINGS
 from ...framing.base import first_byte
 from ...stream.arguments import exact_number, spelled
-from ...stream.ending import Usage, reason_for
+from ...stream.ending import Usage, is_unknown, reason_for
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
 from ...support.codec import Json, check_depth, loads_as
@@ -117,6 +117,7 @@ class GeminiReader(Reader):
             self.transcript.set_usage(Usage(used, made, counts.cached_content_token_count or 0, 0, thoughts))
 
     def _read_finish(self, reason: str, message: str | None) -> None:
+        self.is_failing = is_unknown(reason, self.context)
         if reason in _FILTERS:
             self._reason, self._explanation = "content_filter", message
         elif reason == "UNEXPECTED_TOOL_CALL" and self._calls:

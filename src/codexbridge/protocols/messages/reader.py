@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ...stream.arguments import exact_number, spelled
 from ...stream.blocks import Block, Citation
-from ...stream.ending import Usage
+from ...stream.ending import Usage, is_unknown
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
 from ...support.codec import Json, check_depth, loads_as, loads_object
@@ -101,6 +101,7 @@ class MessagesReader(Reader):
 
     def _read_totals(self, stop: reply_wire.Reply | reply_wire.Delta, usage: reply_wire.Usage | None) -> None:
         self._stop_reason = stop.stop_reason or self._stop_reason
+        self.is_failing = is_unknown(self._stop_reason or "stop", self.context)
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
         if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
             self.transcript.write("refusal", why)

@@ -50,7 +50,12 @@ def read_tools(
             filters = tool.filters or wire.Filters()
             live, location = tool.external_web_access is not False, place_in(tool.user_location)
             request.web_search = WebSearch(
-                live, filters.allowed_domains, filters.blocked_domains, location, tool.search_context_size
+                live,
+                filters.allowed_domains,
+                filters.blocked_domains,
+                location,
+                tool.search_context_size,
+                is_offer=True,
             )
         else:
             request.hosted_tools.append(Native(raw[at]))
