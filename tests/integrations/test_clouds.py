@@ -307,6 +307,7 @@ def test_without_credentials_nothing_is_sent_and_the_client_is_told_why(cloud, n
     candidate = Candidate(name, base_url=cloud.url, region="r", project="p")
     answer = relayed(candidate, "/v1/responses", {"model": "m", "input": "Hi"})
     assert (answer.status, json.loads(answer.body)["error"]["code"], cloud.seen) == (502, "no_credentials", [])
+    assert get_profile(name).key_variable.encode() in answer.body
 
 
 @pytest.mark.parametrize(

@@ -12,18 +12,20 @@ from ..support.extras import needs
 
 _Authorize: TypeAlias = Callable[[AdaptedRequest[Any]], dict[str, str]]
 _SIGNATURE_HEADERS = ("authorization", "x-amz-date", "x-amz-security-token")
+_SIGN_IN = {"aws": "aws configure", "google": "gcloud auth application-default login"}
 
 
 class Signer:
     """Making one does no I/O. `sign` can wait for a file, a process or a token server, so keep it off an event loop."""
 
     def __init__(self, profile: Profile) -> None:
+        key = f"a key in {profile.key_variable}" if profile.key_variable else "a token as its key"
         self._name = profile.name
+        self._advice = f"Sign in, as with `{_SIGN_IN[profile.credentials or 'google']}`, or give it {key}."
         self._lock = Lock()  # requests that arrive together share one refresh
         try:
             self._authorize = _aws(profile) if profile.credentials == "aws" else _google()
         except ModuleNotFoundError as error:
-            key = f"a key in {profile.key_variable}" if profile.key_variable else "a token as its key"
             message = f"{profile.name} needs {key}, or the cloud's own credentials. For those, {error}."
             raise BridgeError(message, code="bridge.key.missing") from None
 
@@ -38,8 +40,7 @@ class Signer:
             with self._lock:
                 headers = self._authorize(request)
         except Exception as fault:  # its words can quote a credentials file, and the client reads ours
-            cause = type(fault).__name__
-            message = f"{self._name} got no cloud credentials ({cause}). Sign in to the cloud, or give it a key."
+            message = f"{self._name} got no cloud credentials ({type(fault).__name__}). {self._advice}"
             raise UpstreamError(message, code="no_credentials") from fault
         request.headers.update({name.lower(): value for name, value in headers.items()})
 
