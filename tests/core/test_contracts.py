@@ -226,6 +226,18 @@ def test_every_price_in_cents_is_a_multiple_of_a_cent():
     assert verdict({"multipleOf": 0.01}, "19.995") == "invalid_output_format"
 
 
+def test_a_tuple_of_draft_7_and_a_nullable_of_openapi_are_understood():
+    pair = {"items": [{"type": "string", "nullable": True}, {"type": "integer"}], "additionalItems": False}
+    assert verdict(pair, '["a",1]') is verdict(pair, "[null,1]") is None
+    assert verdict(pair, "[1,1]") == verdict(pair, '["a",1,2]') == "invalid_output_format"
+
+
+def test_a_pattern_too_long_to_compile_quickly_is_skipped_and_the_others_still_apply():
+    schema = {"properties": {"long": {"pattern": r"(?i)\p{L}" * 8000}, "short": {"pattern": "^a$"}}}
+    assert "format.unchecked" in losses(begin("responses", "deepseek", **wanting(schema)))
+    assert (verdict(schema, '{"long":"1"}'), verdict(schema, '{"short":"b"}')) == (None, "invalid_output_format")
+
+
 def test_a_valid_tree_passes_a_recursive_union():
     kinds = [{"properties": {"of": {"$ref": "#"}, "op": {"const": op}}, "required": ["op"]} for op in "abcd"]
     schema, tree = {"anyOf": [*({"type": "object", **kind} for kind in kinds), {"type": "integer"}]}, "1"

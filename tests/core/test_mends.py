@@ -48,6 +48,7 @@ SCHEMA_FORMAT = both(
     {"response_format": {"type": "json_schema", "json_schema": FORMAT}},
 )
 TOOLS = both({"tools": [function()]}, {"tools": [TOOL]})
+TOOLS_AND_FORMAT = {client: TOOLS[client] | SCHEMA_FORMAT[client] for client in TOOLS}
 ODD_TOOLS = both(
     {"tools": [function(parameters=PATTERNED)]},
     {"tools": [{"type": "function", "function": {"name": "add", "parameters": PATTERNED}}]},
@@ -85,6 +86,10 @@ def prompts_tools(body):
     return "tools" not in body and "add" in json.dumps(body["messages"])
 
 
+def calls_without_a_format(body):
+    return "tools" in body and "response_format" not in body
+
+
 WINDOW = "This model's maximum context length is 32768 tokens"
 MENDED = [
     *(
@@ -100,6 +105,8 @@ MENDED = [
             "Multi-modal input is unsupported",
             "this model is missing data required for image input",
             "Model does not have vision capabilities",
+            "Vision add-on is not loaded, but images were provided for processing",
+            "messages.content.type 参数非法，取值范围 ['text']",  # noqa: RUF001
         )
     ),
     (showing("https://example.com/a.png"), "'url' field must be a base64 encoded image", lacks("image_url")),
@@ -109,6 +116,15 @@ MENDED = [
     (SCHEMA_FORMAT, "This response_format type is unavailable now", has(response_format={"type": "json_object"})),
     (SCHEMA_FORMAT, "response_format.type: Input should be 'text' or 'json_object'", lacks("json_schema")),
     (SCHEMA_FORMAT, "Invalid response_format: json_schema. Allowed: text, json_object", lacks("json_schema")),
+    (SCHEMA_FORMAT, "Invalid schema for response_format 'n': schema must be of type object", lacks("json_schema")),
+    (TOOLS_AND_FORMAT, "Cannot use custom grammar constraints with tools.", calls_without_a_format),
+    (TOOLS_AND_FORMAT, "Function calling with a response mime type is unsupported", calls_without_a_format),
+    (effort("none"), "Unsupported value: 'none'. Supported values: 'low', 'high'.", has(reasoning_effort="low")),
+    (both({"presence_penalty": 1}), "Penalty is not enabled for this model", has(presence_penalty=None)),
+    (LIMIT, "field MaxTokens invalid, should be in [1, 16384]", limited_to(16384)),
+    (LIMIT, "max_tokens参数非法：限制数值范围[1,16384]", limited_to(16384)),  # noqa: RUF001
+    (LIMIT, "#/max_tokens: 32000 is not less or equal to 8192", limited_to(8192)),
+    (LIMIT, "maxOutputTokens is 32000 but the range is from 1 (inclusive) to 8193 (exclusive)", limited_to(8192)),
     (ODD_TOOLS, "Invalid schema for function 'add': regex lookaround is not supported", lacks('"pattern": ')),
     (ODD_TOOLS, "function_declarations[0].parameters.properties[b].items: missing field", lambda b: "items" in str(b)),
     (effort("xhigh"), "reasoning_effort: Input should be 'low', 'medium' or 'high'", has(reasoning_effort="high")),
@@ -153,6 +169,18 @@ TOLD = [
     (IMAGE, "You uploaded an unsupported image. Use one of these formats: png, jpeg."),
     (IMAGE, "Unable to process input image."),
     (IMAGE, "Failed to download the image"),
+    (IMAGE, "Could not process image"),
+    (IMAGE, "This model only supports up to 5 images"),
+    (IMAGE, "The model does not support image format image/webp"),
+    (IMAGE, "Image dimensions are not allowed to exceed 8000 pixels"),
+    (IMAGE, "Image URLs are only allowed for messages with role 'user'"),
+    (FILE, "The PDF is password protected and cannot be read"),
+    (FILE, "Unsupported file type: application/zip"),
+    (TOOLS, "Tool use is temporarily unavailable"),
+    (TOOLS, "Built-in tools and function calling cannot be combined in the same request."),
+    (TOOLS, "Tool 'computer' is not supported with this model. See https://example.com/docs/tools"),
+    (TOOLS, "Unable to submit request because function call turn must come immediately after a user turn"),
+    (TOOLS, "Unable to parse function call arguments"),
     (IMAGE, "At most 1 image(s) may be provided in one prompt."),
     (IMAGE, "Audio input is not enabled for this model"),
     (WARM, "image input is not supported"),
@@ -196,6 +224,23 @@ def test_a_developer_role_that_is_refused_is_replaced(client, upstream):
     fields = talking(user(), developer("Be brief."), user())[client]
     body = resent(client, upstream, fields, "Unexpected message role.")
     assert ("developer" in str(body), "Be brief." in str(body)) == (False, True)
+
+
+def test_a_tools_name_in_a_refusal_is_not_taken_for_its_cause():
+    fields = IMAGE["responses"] | {"tools": [function("view_image")]}
+    message = 'No endpoints found that support tool use. Try disabling "view_image".'
+    assert mend_for("responses", "chat", fields, message, 404).changes == {"tools": "prompted"}
+
+
+def test_gemini_gets_the_nearest_level_that_it_did_not_refuse():
+    body = resent("responses", "gemini-api", effort("medium")["responses"], "Thinking level MEDIUM is not supported")
+    assert body["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "HIGH"
+
+
+def test_a_refused_summary_leaves_the_effort_alone():
+    exchange = bridge("responses", "responses").begin(ask("responses", reasoning={"effort": "low", "summary": "auto"}))
+    error = UpstreamError("You must be verified to generate reasoning summaries.", path="reasoning.summary", status=400)
+    assert exchange.mend(error).changes == {"refused_fields": ("reasoning.summary",)}
 
 
 def test_another_providers_encrypted_reasoning_is_left_out_of_this_request_only():

@@ -56,7 +56,7 @@ ENDPOINTS = {
     "llama.cpp": "http://127.0.0.1:8080/v1/chat/completions",
     "sglang": "http://127.0.0.1:30000/v1/chat/completions",
     "lmstudio": "http://localhost:1234/v1/chat/completions",
-    "together": "https://api.together.xyz/v1/chat/completions",
+    "together": "https://api.together.ai/v1/chat/completions",
     "cerebras": "https://api.cerebras.ai/v1/chat/completions",
     "huggingface": "https://router.huggingface.co/v1/chat/completions",
 }

@@ -41,8 +41,13 @@ def forward(body: Json, data: bytes | None, headers: Mapping[str, str], context:
     if data is None or MARK.encode() in data:
         forwarding.unwrap(body, Opener(context.profile.issuer, context.limits, context.log))
         data = None
+    families = tuple(name for name in forwarding.request_headers if name.endswith("-"))
     for name, value in headers.items():
-        if name.startswith(forwarding.request_headers) and value.isascii() and value.isprintable():
+        if (
+            (name in forwarding.request_headers or name.startswith(families))
+            and value.isascii()
+            and value.isprintable()
+        ):
             context.headers[name] = _with_own(name, value, context)
     _refuse_other_case(body)
     is_changed = forwarding.fit(body, context)

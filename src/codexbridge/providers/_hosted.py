@@ -11,7 +11,7 @@ _DEEPSEEK_DOCS = "https://api-docs.deepseek.com/guides/thinking_mode"
 _GEMINI_DOCS = "https://ai.google.dev/gemini-api/docs/openai"
 _GROQ_SDK = "https://github.com/groq/groq-python/tree/9620fde/src/groq/types"
 _MISTRAL_SDK = "https://github.com/mistralai/client-python/tree/05629d23/src/mistralai/client/models"
-_TOGETHER_SDK = "https://github.com/togethercomputer/together-py/tree/60558bae/src/together/types/chat"
+_TOGETHER_SDK = "together 3.7.0: together/types/chat"
 _GLM_5_2_EFFORTS = switch(_THINKING_ON) | levels("high max", lambda level: {**_THINKING_ON, "reasoning_effort": level})
 
 HOSTED = (
@@ -309,7 +309,7 @@ HOSTED = (
     ),
     Profile(
         name="together",
-        base_url="https://api.together.xyz/v1",
+        base_url="https://api.together.ai/v1",
         key_variable="TOGETHER_API_KEY",
         fields=named(f"max_tokens {SAMPLING} {PENALTIES} seed top_k min_p repetition_penalty chat_template_kwargs"),
         efforts=switch({"reasoning": {"enabled": True}}, {"reasoning": {"enabled": False}}),
@@ -322,22 +322,21 @@ HOSTED = (
         name="cerebras",
         base_url="https://api.cerebras.ai/v1",
         key_variable="CEREBRAS_API_KEY",
-        fields=named(f"max_tokens {SAMPLING} seed user"),
+        fields=named(f"max_tokens {SAMPLING} {PENALTIES} seed user parallel_tool_calls"),
         max_stops=4,
-        efforts=effort("low medium high"),
+        efforts=effort("none low medium high max"),
         reasoning_field="reasoning",
         files=False,
         formats_with_tools=False,
         models={
-            "*gpt-oss*": {"images": "none"},
+            "*gpt-oss*": {"efforts": effort("low medium high"), "images": "none"},
             **each("llama* *instruct*", efforts={}, images="none"),
         },
         sources={
-            "fields max_stops files": "https://github.com/Cerebras/cerebras-cloud-sdk-python/tree/01bd2320",
-            "efforts": "egoist/chatwise-releases#1325",
-            "reasoning_field": "proxysoul/Empryo#209",
+            "fields max_stops efforts files": "cerebras-cloud-sdk 2.0.0: cerebras/cloud/sdk/types/chat",
+            "reasoning_field": "QwenLM/qwen-code#11045",
             "formats_with_tools": "BerriAI/litellm#31445",
-            "models": f"egoist/chatwise-releases#1325, {LITELLM_MODELS}",
+            "models": LITELLM_MODELS,
         },
     ),
     Profile(
@@ -349,7 +348,7 @@ HOSTED = (
         efforts=effort("none minimal low medium high xhigh"),
         files=False,
         sources={
-            "fields max_stops files": "https://github.com/huggingface/huggingface.js/tree/0455b934/packages/tasks",
+            "fields max_stops files": "huggingface-hub 2.9.0: huggingface_hub/inference/_generated/types",
             "efforts": "huggingface/huggingface.js#1990",
         },
     ),

@@ -6,6 +6,7 @@ from ._shared import CHAT, MISTRAL_CALL_ID, PENALTIES, SAMPLING, effort, switch
 
 _OLLAMA = "https://github.com/ollama/ollama/blob/fb3076099/openai/openai.go"
 _VLLM = "https://github.com/vllm-project/vllm/blob"
+_SGLANG = "https://github.com/sgl-project/sglang/blob/0037f30ce2"
 _LLAMA_CPP = "https://github.com/ggml-org/llama.cpp/blob"
 _ALTERNATION = f"{_LLAMA_CPP}/26a0d5b40b/models/templates/mistralai-Ministral-3-14B-Reasoning-2512.jinja"
 
@@ -70,6 +71,7 @@ LOCAL = (
         prefill=False,
         files=False,
         tool_choices=("auto", "none", "required"),
+        formats=("json_schema",),  # it accepts json_object too, but may not enforce it
         formats_with_tools=False,
         models={"*stral*": _MISTRAL},
         sources={
@@ -77,6 +79,7 @@ LOCAL = (
             "joins_user_messages": _ALTERNATION,
             "prefill": "ggml-org/llama.cpp#20861",
             "tool_choices": "ggml-org/llama.cpp#26535",
+            "formats": "ggml-org/llama.cpp at 3c585b3, tried live",
             "formats_with_tools": f"{_LLAMA_CPP}/001edca1db/common/chat-auto-parser-generator.cpp",
             "models": f"{_ALTERNATION}, ggml-org/llama.cpp#10572",
         },
@@ -86,16 +89,13 @@ LOCAL = (
         base_url="http://127.0.0.1:30000/v1",
         key_variable="SGLANG_API_KEY",
         fields={**CHAT.fields, **named("top_k min_p repetition_penalty chat_template_kwargs")},
-        efforts=effort("none low medium high"),
         reasoning_field="reasoning_content",
         joins_user_messages=True,
         files=False,
         models={"*stral*": _MISTRAL, "*gpt-oss*": _GPT_OSS},
         sources={
-            "fields reasoning_field files": "https://github.com/sgl-project/sglang/tree/0037f30ce2/python/sglang/srt/entrypoints/openai",
-            "efforts": "sgl-project/sglang#20556",
-            "joins_user_messages": _ALTERNATION,
-            "models": f"{_ALTERNATION}, sgl-project/sglang#20556",
+            "fields reasoning_field files": f"{_SGLANG}/python/sglang/srt/entrypoints/openai/protocol.py",
+            "joins_user_messages models": _ALTERNATION,
         },
     ),
     Profile(

@@ -33,7 +33,8 @@ class Layout(Struct, frozen=True, kw_only=True):
         """False where the provider lacks something that only translation can make up for."""
         profile = context.profile
         wanted = value_at(body, self.format_type)
-        lacks_format = wanted in ("json_object", "json_schema") and wanted not in profile.formats
+        formats = profile.formats if profile.formats_with_tools or not body.get("tools") else ()
+        lacks_format = wanted in ("json_object", "json_schema") and wanted not in formats
         if lacks_format or "system" not in profile.roles:
             return False
         for name in "stop", "stop_sequences":

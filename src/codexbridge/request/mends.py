@@ -156,10 +156,10 @@ def _format(refusal: Refusal) -> Mend | None:
     has_schema = refusal.holds("json_schema", "responseJsonSchema")
     if not (has_schema or refusal.holds("json_object", "responseMimeType")):
         return None
-    if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input) (must|should) be|invalid (response format|value)"):
+    if not refusal.says(_FORMAT, rf"{UNABLE}|(type|input|schema) (must|should) be|invalid (response format|value)"):
         return None
     if refusal.says(_TOOLS) and refusal.tools and refusal.profile.formats_with_tools:
-        return _mend(refusal, "format", formats_with_tools=False, **_by_translating(refusal))
+        return _mend(refusal, "format", formats_with_tools=False)
     refused = "json_schema" if has_schema else "json_object"
     kept = tuple(kind for kind in refusal.profile.formats if kind != refused)
     is_about_this_schema = refusal.says("invalid schema|keywords?|in context")

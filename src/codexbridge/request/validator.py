@@ -5,7 +5,7 @@ takes it exponential time and memory. So it gets a copy of the schema in which e
 """
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,6 +18,7 @@ from .schemas import SCHEMA_MAPS, SCHEMA_SLOTS, member_of, objects_within, rewri
 
 _MOST_SUBSCHEMAS = 10_000
 _MOST_PATTERNS = 500
+_PATTERN_CHARACTERS = 5000  # in all; one Unicode class can take a quarter of a millisecond to compile
 _LONGEST_CHAIN = 32  # of subschemas that apply to one value, each through the last; the library recurses on them
 _BYTES_FOR_PATTERNS = 8 << 20  # compiled, and shared among a schema's patterns
 _BYTES_FOR_ONE_PATTERN = 2 << 20
@@ -117,7 +118,9 @@ class _MeteredCopy:
                 self._numbers[id(target)] = len(self._targets)
                 self._targets.append(target)
             node["allOf"] = [*member_of(node, "allOf", list), {"$ref": f"#/$defs/{self._numbers[id(target)]}"}]
-        if _COSTLY.isdisjoint(node):
+        _modernise(node)
+        compares_structures = any(isinstance(member, (list, dict)) for member in member_of(node, "enum", list))
+        if _COSTLY.isdisjoint(node) and not compares_structures:
             return node
         width = sum(len(value) for value in node.values() if isinstance(value, (list, dict)))
         return {"if": {_METER: _WORK_PER_READING + width}, "then": node}
@@ -153,6 +156,14 @@ class _MeteredCopy:
         return length
 
 
+def _modernise(node: Json) -> None:
+    """Schema generators still write tuples as draft 7 did, and a value that may be null as OpenAPI 3.0 did."""
+    if isinstance(node.get("items"), list):
+        node["prefixItems"], node["items"] = node["items"], node.pop("additionalItems", True)
+    if node.get("nullable") is True and node.get("type") != "null" and isinstance(node.get("type"), str):
+        node["type"] = [node["type"], "null"]
+
+
 def _require_few(nodes: list[Json]) -> None:
     if len(nodes) > _MOST_SUBSCHEMAS:
         raise ValueError(f"it has more than {_MOST_SUBSCHEMAS} subschemas")
@@ -169,7 +180,12 @@ def _fit_patterns(nodes: list[Json]) -> tuple[RegexOptions, bool]:
         raise ValueError(f"it has more than {_MOST_PATTERNS} different patterns")
     share = min(_BYTES_FOR_ONE_PATTERN, _BYTES_FOR_PATTERNS // (len(patterns) or 1))
     options = RegexOptions(size_limit=share, dfa_size_limit=share)
-    unfit = {pattern for pattern in patterns if not _compiles(pattern, options)}
+    shortest_first = sorted(patterns, key=lambda pattern: (len(pattern), pattern))
+    unfit = {
+        pattern
+        for pattern, total in zip(shortest_first, accumulate(map(len, shortest_first)), strict=True)
+        if total > _PATTERN_CHARACTERS or not _compiles(pattern, options)
+    }
     for node in nodes if unfit else ():
         if str(node.get("pattern")) in unfit:
             node.pop("pattern", None)
