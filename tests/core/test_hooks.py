@@ -14,7 +14,7 @@ from codexbridge.testing import PROTOCOLS, Call, Reasoning, Turn, check, follow_
 from codexbridge.testing.strategies import chunkings, cuts
 
 SECRET = "sk-0123456789"
-REDACT = PatternFilter(r"sk-\d{10}", longest=13)
+REDACT = PatternFilter(r"sk-\d{10}")
 SEEDED = settings(max_examples=15, derandomize=True, deadline=None, database=None)
 each_route = pytest.mark.parametrize(("client", "upstream"), [(a, b) for a in PROTOCOLS for b in PROTOCOLS])
 each_form = pytest.mark.parametrize("stream", [True, False])
@@ -132,20 +132,41 @@ def test_a_filtered_secret_is_in_no_output_byte_wherever_the_input_is_cut(client
         assert read(out, client).text == "[redacted] and, later on, [redacted]"
 
 
-@settings(SEEDED, max_examples=200)
-@given(
-    st.lists(st.sampled_from(["sk-", "12", "3", " ", "a", "sk", "\n"]), max_size=30),
-    st.sampled_from([r"sk-\d+", r"\bsk-\d\d\b", r"(?m)^a", r"(?<=a)1(2)"]),
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(r"sk-\d+", r"\bsk-\d\d\b", r"(?s)sk.*?3", r"sk(-12)?|a 3|a", r"(?>a|a3)\d++", r"(?i:SK)-{1,2}"),
+        *(r"(?m)^a", r"^a", r"\d$", r"(?<=a)1(2)", r"(?<!sk-)12", r"a(?=\d+ )", r"sk(?!-12)"),
+        *(r"(\d+) \1", r"(a)?(?(1)12|sk)"),
+    ],
 )
-def test_the_pattern_filter_agrees_with_a_whole_replacement(fragments, pattern):
-    text_filter = PatternFilter(pattern, r"<\g<0>>", longest=6)()
+@settings(SEEDED, max_examples=40)
+@given(st.lists(st.sampled_from(["sk-", "12", "1", "3", " ", "a", "sk", "\n"]), min_size=15, max_size=40))
+def test_the_pattern_filter_agrees_with_a_whole_replacement(pattern, fragments):
+    text_filter = PatternFilter(pattern, r"<\g<0>>")()
     out = "".join(map(text_filter.feed, fragments)) + text_filter.close()
     assert out == re.sub(pattern, r"<\g<0>>", "".join(fragments))
 
 
 def test_the_pattern_filter_keeps_back_a_match_of_any_length():
-    text_filter = PatternFilter(r"sk-\w+", lambda match: f"[{len(match[0])}]", longest=4)()
+    text_filter = PatternFilter(r"sk-\w+", lambda match: f"[{len(match[0])}]")()
     assert "".join(map(text_filter.feed, ["key sk-", *"a" * 5000, " end"])) + text_filter.close() == "key [5003] end"
+
+
+def test_the_pattern_filter_finds_a_long_match_with_a_fixed_end():
+    text_filter = PatternFilter(r"(?s)-----BEGIN.*?END-----")()
+    fragments = ["Key: -----BEGIN", *["line\n"] * 999, "END-----", " Done."]
+    assert "".join(map(text_filter.feed, fragments)) + text_filter.close() == "Key: [redacted] Done."
+
+
+def test_the_pattern_filter_delays_only_what_may_begin_a_match():
+    fragments = ["Hello", ", ask", "ing s", "k-0123", "456789", "."]
+    assert [*map(REDACT().feed, fragments)] == ["Hello", ", a", "sking ", "", "", "[redacted]."]
+
+
+def test_a_pattern_that_matches_nothing_at_all_is_refused():
+    with pytest.raises(BridgeError, match="at least one character"):
+        PatternFilter(r"\d*")
 
 
 def test_a_citation_in_the_middle_of_a_secret_does_not_let_it_through():

@@ -2,35 +2,38 @@
 
 import re
 from collections.abc import Callable
+from copy import copy
+
+from ..errors import BridgeError
+from ..support.partial_pattern import PartialPattern
+
+_SHORT_MATCH = 256  # characters that are cheap to look at again after every fragment
 
 
 class PatternFilter:
     """Replaces each match of `pattern`, as `re.sub` would with `replacement`. Pass it as a `text_filter`.
 
-    The last `longest` characters of the text are kept back, in case they begin a match. So `longest` must be at least
-    the length of the shortest match, and also of any match with a fixed end, such as a key with its closing line.
-    A match that is still growing, as one of `sk-\\w+` can be, is kept back however long it gets.
+    Text is kept back only while it may yet turn out to be part of a match, however long that is.
 
     `replace` does the same to a whole text, which suits `request.map_text`.
     """
 
     def __init__(
-        self,
-        pattern: str | re.Pattern[str],
-        replacement: str | Callable[[re.Match[str]], str] = "[redacted]",
-        *,
-        longest: int = 128,
+        self, pattern: str | re.Pattern[str], replacement: str | Callable[[re.Match[str]], str] = "[redacted]"
     ) -> None:
         self._pattern = re.compile(pattern)
+        self._partial = PartialPattern(self._pattern)
+        if self._partial.shortest == 0:
+            message = "pattern: it must match at least one character. Use + in place of *."
+            raise BridgeError(message, code="bridge.hook.invalid", path="pattern")
         self._replacement = replacement
-        self._longest = longest
-        self._text = ""
-        self._start = 0  # what is before this has been returned, and is kept only for `\b` and look-behinds to see
-        self._next_look = longest
+        self._restart()
 
     def __call__(self) -> "PatternFilter":
         """A new filter with the same settings, for one block."""
-        return PatternFilter(self._pattern, self._replacement, longest=self._longest)
+        fresh = copy(self)
+        fresh._restart()
+        return fresh
 
     def replace(self, text: str) -> str:
         """`text` with every match replaced."""
@@ -38,32 +41,30 @@ class PatternFilter:
 
     def feed(self, text: str) -> str:
         """Take a fragment, and return the text that can no longer be part of a match."""
-        self._text += text
-        if len(self._text) <= self._next_look:
-            return ""
-        settled = self._settle(len(self._text) - self._longest)
-        # Looking at a long match again after every fragment would take quadratic time.
-        kept = len(self._text) - self._start
-        self._next_look = len(self._text) + (kept if kept > 2 * self._longest else 0)
-        return settled
+        self._fragments.append(text)
+        self._wait -= len(text)
+        return "" if self._wait > 0 else self._settle(is_whole=False)
 
     def close(self) -> str:
         """Return the rest."""
-        return self._settle(len(self._text))
+        return self._settle(is_whole=True)
 
-    def _settle(self, end: int) -> str:
-        """Replace and return the text up to `end`, or up to a match that reaches past it."""
-        text, position, pieces = self._text, self._start, []
-        for match in self._pattern.finditer(text, position):
-            if match.end() > end:
-                end = min(end, match.start())
+    def _restart(self) -> None:
+        self._fragments: list[str] = []
+        self._start = 0  # what is before this has been returned, and is kept only for `\b` and look-behinds to see
+        self._wait = 0  # the characters that must come before the next look
+
+    def _settle(self, *, is_whole: bool) -> str:
+        text, position, pieces = "".join(self._fragments), self._start, []
+        end = len(text) if is_whole else self._partial.undecided_from(text, position)
+        for match in self._pattern.finditer(text, position) if position < end else ():
+            if match.start() >= end:
                 break
-            if match[0]:
-                replacement = self._replacement
-                pieces.append(text[position : match.start()])
-                pieces.append(replacement(match) if callable(replacement) else match.expand(replacement))
-                position = match.end()
-        end = max(end, position)
-        forgotten = max(0, end - self._longest)
-        self._text, self._start = text[forgotten:], end - forgotten
+            replacement = self._replacement
+            pieces.append(text[position : match.start()])
+            pieces.append(replacement(match) if callable(replacement) else match.expand(replacement))
+            position = match.end()
+        forgotten, kept = max(0, end - self._partial.looks_back), len(text) - end
+        self._fragments, self._start = [text[forgotten:]], end - forgotten
+        self._wait = kept // 4 if kept > _SHORT_MATCH else 0  # or a long match would take quadratic time
         return "".join(pieces) + text[position:end]
