@@ -3,18 +3,22 @@
 It serves Codex, Claude Code and the SDKs. `ask` and `bill` are your own code.
 """
 
-import re
 from collections.abc import Awaitable, Callable
 
 import httpx2
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from codexbridge import PatternFilter, ToolCall, UpstreamError
+from codexbridge import PatternFilter, ToolCall, UpstreamError, neutral
 from codexbridge.integrations import Relay, RequestRecord
 from codexbridge.integrations.starlette import respond
 
 SECRETS = PatternFilter(r"\bsk-[A-Za-z0-9]{16,}")
-DANGEROUS = re.compile(r"\b(rm|sudo|curl)\b")
+HARMLESS_TOOLS = {"update_plan", "view_image", "Read", "Grep", "Glob"}
+
+
+def redact(prompt: neutral.Request) -> None:
+    """Keeps secrets from the provider."""
+    prompt.map_text(SECRETS.replace)
 
 
 def create_app(
@@ -32,20 +36,11 @@ def create_app(
         tenant, relay = found
 
         async def guard(call: ToolCall) -> UpstreamError | None:
-            if DANGEROUS.search(str(call.arguments).replace(r"\n", " ")) and not await ask(tenant, call):
-                return call.fail("That command was not approved.")
-            return None
+            is_allowed = call.name in HARMLESS_TOOLS or await ask(tenant, call)
+            return None if is_allowed else call.fail("That command was not approved.")
 
         return await respond(
-            request,
-            relay,
-            http,
-            owner=tenant,
-            user=tenant,
-            on_request=lambda prompt: prompt.map_text(SECRETS.replace),
-            text_filter=SECRETS,
-            on_call=guard,
-            on_record=bill,
+            request, relay, http, user=tenant, on_request=redact, text_filter=SECRETS, on_call=guard, on_record=bill
         )
 
     return app

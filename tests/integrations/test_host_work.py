@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+from contextlib import aclosing, closing
 
 import pytest
 
@@ -15,6 +16,8 @@ from tests.integrations.rig import JSON, PATHS, ask_async, eventually, question,
 TOOLS = [{"type": "function", "name": "run"}]
 SEARCH = [{"type": "web_search"}]
 SEARCHING = Turn(Call("web_search", {"query": "tides"}), usage=Usage(10, 1))
+GEMINI = "/v1beta/models/m:streamGenerateContent"
+CONTENTS = {"contents": [{"parts": [{"text": "Hi"}]}]}
 EAGER = Timeouts(keepalive=0.01)
 
 
@@ -114,30 +117,97 @@ def test_keepalives_go_on_during_a_slow_request_hook(protocol, fault):
     assert (turn.text, turn.ending) == (("", "error") if fault else ("Hello", "stop"))
 
 
-@pytest.mark.parametrize("hook", ["on_request", "on_call"])
-def test_a_hook_is_cancelled_when_the_client_leaves(hook):
-    records, cancelled = [], asyncio.Event()
+@pytest.mark.parametrize(
+    ("path", "body", "keepalive"),
+    [
+        (PATHS["responses"], question(client_metadata={}), b'"type":"keepalive"'),
+        (PATHS["messages"], question("messages"), b'"type":"ping"'),
+        (f"{GEMINI}?alt=sse", CONTENTS, b"\n"),
+        (GEMINI, CONTENTS, b"\n"),
+    ],
+    ids=["codex", "messages", "gemini", "gemini array"],
+)
+def test_a_slow_request_hooks_keepalive_is_no_comment_for_a_client_that_needs_more(path, body, keepalive):
+    async def run():
+        checked = asyncio.Event()
+        relay = Relay(lambda request: "Hello", timeouts=EAGER, on_request=lambda request: checked.wait())
+        answer = await handle_async(relay, "POST", path, JSON, body)
+        checked.set()
+        return answer.body, b"".join([piece async for piece in answer])
+
+    opening, whole = asyncio.run(run())
+    assert (keepalive in opening, whole.startswith(b":"), b"Hello" in whole) == (True, False, True)
+
+
+@pytest.mark.parametrize(("mode", "hook"), [("async", "on_request"), ("async", "on_call"), ("blocking", "on_call")])
+def test_a_hook_is_cancelled_and_can_clean_up_when_the_client_leaves(mode, hook):
+    records, began, cleaned = [], threading.Event(), threading.Event()
 
     async def wait_for_ever(subject):
         try:
+            began.set()
             await asyncio.Event().wait()
-        finally:
-            cancelled.set()
+        except asyncio.CancelledError:
+            await asyncio.sleep(0)
+            cleaned.set()
+            raise
+
+    relay = Relay(caller, timeouts=EAGER, on_record=records.append, **{hook: wait_for_ever})
+    request = relay, "POST", PATHS["responses"], JSON, question(tools=TOOLS)
 
     async def run():
-        relay = Relay(caller, timeouts=EAGER, on_record=records.append, **{hook: wait_for_ever})
-        async with await handle_async(relay, "POST", PATHS["responses"], JSON, question(tools=TOOLS)) as answer:
-            async for number, _ in numbered(answer):
-                if number == 50:
-                    break
-        await asyncio.wait_for(cancelled.wait(), 10)
+        async with aclosing(aiter(await handle_async(*request))) as pieces:
+            while await anext(pieces) and not began.is_set():
+                pass
+        await asyncio.to_thread(cleaned.wait, 10)
+        assert len(asyncio.all_tasks()) == 1
 
-    async def numbered(pieces, number=0):
-        async for piece in pieces:
-            yield (number := number + 1), piece
+    if mode == "async":
+        asyncio.run(run())
+    else:
+        with closing(answer := handle(*request)):
+            assert any(began.is_set() for _ in answer)
+    assert (cleaned.wait(10), [record.outcome for record in records]) == (True, ["abandoned"])
 
-    asyncio.run(run())
-    assert [record.outcome for record in records] == ["abandoned"]
+
+def test_a_request_hook_that_raises_fails_in_the_clients_form_and_is_logged(ask, upstream, caplog):
+    provider = upstream([])
+    reply = ask(Relay(provider.candidate, on_request=lambda request: {}["private detail"]))
+    assert (reply.status_code, reply.json()["error"]["code"], provider.requests) == (500, "hook_failed", [])
+    assert "private detail" in caplog.text and "private detail" not in reply.text
+
+
+def test_a_prompt_that_is_only_counted_is_redacted_too(ask, upstream):
+    provider = upstream([Raw(b'{"input_tokens": 7}')], "anthropic", enforce=False)
+    relay = Relay(provider.candidate, on_request=lambda request: request.map_text(lambda text: "[redacted]"))
+    assert ask(relay, "messages", question("messages", False), path="/v1/messages/count_tokens").is_success
+    assert provider.requests[0].json["messages"] == [{"role": "user", "content": "[redacted]"}]
+
+
+def test_a_misspelt_hook_is_refused(ask):
+    with pytest.raises(TypeError, match=r"no option 'on_requests'.*on_request,"):
+        ask(Relay(caller), on_requests=print)
+
+
+@pytest.mark.parametrize("profile", ["chat", "openai-responses"])
+@pytest.mark.parametrize("stream", [True, False])
+def test_hooks_hold_over_failover_mends_searches_and_stored_turns(ask, upstream, profile, stream):
+    secret, redact = "sk-0123456789", PatternFilter(r"sk-\d+")
+    searches = [SEARCHING] if profile == "chat" else []
+    refusal = Failure(400, "Unsupported parameter: 'temperature'")
+    busy = upstream(lambda request: Failure(503))
+    provider = upstream([refusal, *searches, f"It is {secret}.", "Yes."], profile)
+    hooks = {"on_request": lambda request: request.map_text(redact.replace), "text_filter": redact}
+    relay = Relay([busy.candidate, provider.candidate], search=lambda query: [], **hooks)
+
+    first = ask(relay, body=question(stream=stream, input=secret, tools=SEARCH, temperature=0.5), owner="a")
+    turn_id = re.search(r"resp_\w+", first.text)[0]
+    stored = ask(relay, method="GET", path=f"/v1/responses/{turn_id}", owner="a")
+    assert ask(relay, body=question(previous_response_id=turn_id), owner="a").is_success
+
+    assert [understood(reply.content).text for reply in (first, stored)] == ["It is [redacted]."] * 2
+    sent = [request.body for request in (*busy.requests, *provider.requests)]
+    assert len(sent) == 4 + len(searches) and all(b"[redacted]" in body and secret.encode() not in body for body in sent)
 
 
 @pytest.mark.parametrize("stream", [True, False])
@@ -240,6 +310,11 @@ def test_a_function_that_breaks_fails_over_and_one_that_refuses_does_not(ask, ca
     assert "private detail" in caplog.text and "private detail" not in ask(Relay(broken)).text
     assert "txet" in ask(Relay(lambda request: {"txet": "Hi"})).text
     assert ask(Relay([strict, plain])).json()["error"]["message"] == "Say please."
+
+
+def test_a_function_that_one_request_breaks_still_serves_the_next(ask):
+    relay = Relay([lambda request: str(1 / int(request["messages"][0]["content"])), lambda request: "spare"])
+    assert [understood(ask(relay, body=question(input=n)).content).text for n in "02"] == ["spare", "0.5"]
 
 
 def test_a_generator_keeps_one_thread_gets_a_time_limit_and_is_closed(ask):

@@ -114,6 +114,16 @@ def test_a_stream_and_an_error_arrive(host, upstream):
     assert (status, json.loads(body)["error"]["message"]) == (400, "No.")
 
 
+@pytest.mark.parametrize("kind", ["httpx2", "async httpx2", "aiohttp"])
+def test_a_closed_client_is_the_hosts_fault(kind, upstream):
+    records, host = [], Host(kind)
+    host.close()
+    host._runner = asyncio.Runner()
+    status, body = host.ask(Relay(upstream([]).candidate, on_record=records.append))
+    host.close()
+    assert (status, b"closed" in body, records[0].fault) == (500, True, "host")
+
+
 def test_no_cookie_is_kept(host, upstream):
     provider = upstream(lambda _: Raw(HELLO, 200, {"set-cookie": "session=alice; Path=/"}))
     assert [host.ask(Relay(provider.candidate))[0] for _ in range(2)] == [200, 200]

@@ -11,6 +11,8 @@ from itertools import repeat
 import httpx2
 import pytest
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.routing import Route
 
 from codexbridge import Limits
@@ -23,14 +25,14 @@ BODY = json.dumps(question()).encode()
 
 
 @contextmanager
-def service(model, **options):
+def service(model, middleware=(), **options):
     records = []
     relay = Relay(model, on_record=records.append, **options)
 
     async def route(request):
         return await respond(request, relay)
 
-    with serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])])) as url:
+    with serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])], middleware=middleware)) as url:
         yield url, records
 
 
@@ -109,6 +111,21 @@ def test_a_client_that_leaves_stops_the_model(opening):
             assert began.wait(10)
         assert closed.wait(10) and eventually(lambda: records)
     assert records[0].outcome == "abandoned"
+
+
+def test_a_services_middleware_gets_a_response_for_a_client_that_left():
+    (model, began, closed), statuses = silent_after([]), []
+
+    async def note_status(request, call_next):
+        statuses.append((response := await call_next(request)).status_code)
+        return response
+
+    with service(model, [Middleware(BaseHTTPMiddleware, dispatch=note_status)]) as (url, records):
+        with connect(url, len(BODY)) as client:
+            client.sendall(BODY)
+            assert began.wait(10)
+        assert closed.wait(10) and eventually(lambda: records and statuses)
+    assert (statuses, records[0].outcome) == ([499], "abandoned")
 
 
 def test_a_client_that_leaves_in_the_middle_of_its_body_is_recorded():

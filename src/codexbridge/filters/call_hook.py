@@ -1,7 +1,7 @@
 """Keeps each call from the client until the embedder's hook has seen all of it."""
 
 from collections.abc import Awaitable, Generator
-from inspect import isawaitable, iscoroutine
+from inspect import CORO_CREATED, getcoroutinestate, isawaitable, iscoroutine
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
@@ -52,11 +52,9 @@ class CallGuard(Filter):
             self._advance(self._review(ending.blocks, provider_reason, stop_sequence), None)
 
     def fail(self, error: UpstreamError) -> None:
-        if iscoroutine(self._awaited):
-            try:
-                self._awaited.close()
-            except (RuntimeError, ValueError):  # the host is still awaiting it
-                self._awaited = None
+        # One that has begun is for the host to cancel: closing it would skip the awaits in its clean-up.
+        if iscoroutine(self._awaited) and getcoroutinestate(self._awaited) == CORO_CREATED:
+            self._awaited.close()
         self._real.fail(error)
 
     def pause(self, hold: Hold) -> None:

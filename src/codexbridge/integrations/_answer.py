@@ -10,7 +10,7 @@ from ..errors import RequestError, UpstreamError
 from ..records import Reply
 from ..request.body import RequestBody
 from ._call import joined_headers
-from ._http import AsyncHttpClient, HttpClient, blocking_io
+from ._http import AsyncHttpClient, HttpClient, async_io, blocking_io
 from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
@@ -112,7 +112,7 @@ async def handle_async(
     **options: Unpack[Options],
 ) -> AsyncAnswer:
     """`handle`, on asyncio. A body that is still arriving is read within the relay's limits on size and time."""
-    call = async_request(relay, http, _incoming(method, path, headers), options)
+    call = async_request(relay, async_io(http), _incoming(method, path, headers), options)
     return AsyncAnswer(call, await started(call, body))
 
 

@@ -11,7 +11,7 @@ from ._answer import write_body
 from ._call import joined_headers
 from ._incoming import Incoming
 from ._relayed import RelayedRequest
-from ._report import CLIENT_LEFT
+from ._report import client_left
 from ._request_body import receive
 
 with needs("gateway"):
@@ -36,9 +36,7 @@ async def answer(call: RelayedRequest, request: Request, body: RequestBody | Non
             body = await receive(request.stream(), call.incoming, call.relay.limits, call.timeouts.client_body)
         return _Relayed(call, body)
     except ClientDisconnect:
-        return await refuse(
-            call, RequestError("The request broke off.", code="client_disconnected", status=CLIENT_LEFT)
-        )
+        return await refuse(call, client_left())
     except RequestError as error:
         response = await refuse(call, error)
         if error.status == 408:
@@ -49,7 +47,7 @@ async def answer(call: RelayedRequest, request: Request, body: RequestBody | Non
         raise
 
 
-async def refuse(call: RelayedRequest, error: RequestError) -> Response:
+async def refuse(call: RelayedRequest, error: RequestError | UpstreamError) -> Response:
     reply = call.refuse(error)
     await call.close()
     return Response(reply.body, reply.status, reply.headers)
@@ -68,10 +66,10 @@ class _Relayed(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         last: bytes | None = None
         try:
-            with suppress(_ClientGone):
-                last = await self._while_connected(receive, send)
+            last = await self._while_connected(receive, send)
         except asyncio.CancelledError:  # how a server stops a request once its time for shutting down has run out
-            await self._bid_farewell(send)
+            error = UpstreamError("The server is shutting down.", code="server_shutdown", status=503, fault="host")
+            await self._bid_farewell(error, send)
             raise
         finally:
             try:
@@ -83,7 +81,9 @@ class _Relayed(Response):
         if self.background is not None:
             await self.background()
 
-    async def _while_connected(self, receive: Receive, send: Send) -> bytes:
+    async def _while_connected(self, receive: Receive, send: Send) -> bytes | None:
+        """None if the client has left."""
+
         async def watch() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
@@ -94,9 +94,11 @@ class _Relayed(Response):
             async with asyncio.timeout(None) as connection:
                 return await self._answer(send)
         except OSError:  # how some servers say that the client has left; it covers TimeoutError
-            if connection.expired() or self._begun:
-                raise _ClientGone from None
-            raise
+            if not (connection.expired() or self._begun):
+                raise
+            if not self._begun:  # Starlette's middleware raises unless there is a response
+                await self._bid_farewell(client_left(), send)
+            return None
         finally:
             watching.cancel()
 
@@ -118,8 +120,7 @@ class _Relayed(Response):
         self.status_code, self._begun = reply.status, True
         await send({"type": "http.response.start", "status": reply.status, "headers": self.raw_headers})
 
-    async def _bid_farewell(self, send: Send) -> None:
-        error = UpstreamError("The server is shutting down.", code="server_shutdown", status=503, fault="host")
+    async def _bid_farewell(self, error: UpstreamError, send: Send) -> None:
         ending = self._call.abort(error)
         with suppress(OSError):  # which covers TimeoutError
             async with asyncio.timeout(_FAREWELL_SECONDS):
@@ -128,7 +129,3 @@ class _Relayed(Response):
                     await self._begin(reply, send)
                     ending = reply.body
                 await send({"type": "http.response.body", "body": ending})
-
-
-class _ClientGone(Exception):
-    pass

@@ -11,7 +11,7 @@ from ..limits import Limits
 from ..records import Reply
 from ..stream.timers import Timeouts, timed_out
 from ..support.credentials import without_credentials
-from ._call import HttpCall, UpstreamStatusError
+from ._call import HttpCall, UpstreamStatusError, no_free_connection
 from ._candidate import Candidate
 from ._links import AsyncLink, BorrowedLink, BrokenLink, Link, TappedLink
 from ._own_model import OwnModel, frames
@@ -83,7 +83,7 @@ class Attempt:
             self._keep(error.answer[1])
             reply = self.exchange.reply(*error.answer)
         else:
-            reply = self.exchange.fail(error)
+            reply = self.exchange.fail(no_free_connection() if self.call.is_queued else error)
         self.error = self.exchange.ending.error if self.exchange.ending else error
         return reply
 

@@ -31,6 +31,7 @@ class HttpCall:
         self.url, self.headers, self.body, self.silences = url, headers, body, silences
         self.began = monotonic()
         self.reuses_connection = False
+        self.is_queued = False  # for one of the host's connections
         self.status: int | None = None
         self.reply_headers: dict[str, str] = {}
 
@@ -52,14 +53,21 @@ class HttpCall:
     def _broken(self, fault: Exception) -> UpstreamError:
         kind = type(fault).__name__  # by name, since we import no library that the host has not chosen
         cause = f"{kind}: {fault}".removesuffix(": ")
-        if kind == "PoolTimeout":
-            message = "All of this server's connections to upstreams are in use: its HTTP client needs higher limits."
-            return UpstreamError(message, code="no_free_connection", status=503, fault="host")
+        if kind == "PoolTimeout" or self.is_queued:
+            return no_free_connection()
+        if kind == "RuntimeError":  # it has been closed, or belongs to another event loop
+            message = f"This server's HTTP client cannot be used: {cause}"
+            return UpstreamError(message, code="internal_error", status=500, fault="host")
         if "Timeout" in kind:
             return UpstreamError(f"The upstream timed out: {cause}", code="upstream_timeout", status=504)
         if self.status is not None:
             return UpstreamError(f"The upstream's reply broke off: {cause}", code="stream_interrupted")
         return UpstreamError(f"The upstream cannot be reached: {cause}", code="upstream_unreachable")
+
+
+def no_free_connection() -> UpstreamError:
+    message = "All of this server's connections to upstreams are in use: its HTTP client needs higher limits."
+    return UpstreamError(message, code="no_free_connection", status=503, fault="host")
 
 
 def as_failure(error: RequestError | UpstreamError) -> UpstreamError:

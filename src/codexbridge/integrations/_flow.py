@@ -92,7 +92,7 @@ class Flow(Generic[Out]):
         return self.stream.ending.error if self.stream.ending and not self.stream.has_output else None
 
     async def _wait_for(self, hold: Hold) -> Out:
-        self._job = job = self._job or self._runtime.start(self._serve(hold))
+        self._job = job = self._job or self._runtime.start(self._serve(hold), suspends=hold.reason == "call")
         if not await job.is_done_by(self._timers.deadline):
             return self._timers.tick(monotonic())
         if self._job is None:  # it was aborted meanwhile
@@ -108,7 +108,7 @@ class Flow(Generic[Out]):
         """Do what the stream waits for. The stream makes a failure of an exception."""
         try:
             if hold.reason == "call":
-                return await self._runtime.settle(hold.subject)
+                return await hold.subject
             if self._host is None:
                 raise BridgeError("Only a Relay runs a search.", code="bridge.search.invalid")
             if hold.reason == "search":

@@ -34,6 +34,12 @@ class Options(TypedDict, total=False):
     """How much of a reply is kept for `on_capture`: 4 MiB by default."""
 
 
+def check_options(options: Options) -> None:
+    """Python does not check these keywords, and a misspelt hook would never run."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"There is no option {min(unknown)!r}. The options are {', '.join(Options.__annotations__)}.")
+
+
 class OverLimit(RequestError):
     """Refuses a request with status 429, and tells the client to wait for `retry_after` seconds."""
 

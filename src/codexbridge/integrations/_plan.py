@@ -11,6 +11,8 @@ from msgspec import Struct, json
 from ..bridge import bridge_for
 from ..errors import RequestError, UpstreamError
 from ..exchange import Exchange
+from ..hooks import Hooks, check_edit, hook_failed
+from ..pipeline.intake import Intake
 from ..profile import Profile
 from ..protocols import RULES
 from ..protocols.outbound import can_forward
@@ -24,7 +26,7 @@ from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
 from ._routing import check_allowed
-from ._runtime import Runtime, run_sync
+from ._runtime import Runtime
 
 if TYPE_CHECKING:
     from ..request.mends import Mend
@@ -119,13 +121,11 @@ class Plan:
             return error
         return None
 
-    def stand_in(self) -> Exchange[Any] | None:
-        """An exchange with no upstream, in which a failure can be written. It has only the protocol's usual framing."""
-        incoming = self._incoming
-        if incoming.target.framing not in (None, incoming.client.framing):
-            return None
-        streaming = bool(incoming.target.streaming or self.parsed().get("stream"))
-        return bridge_for(incoming.protocol, _ANY_UPSTREAM).begin_without_request(model=self.model, streaming=streaming)
+    def stand_in(self) -> Exchange[Any]:
+        """An exchange with no upstream, in which a failure can be written."""
+        context = (intake := self._intake()).context
+        context.streaming = bool(context.target.streaming or context.settings.get("stream"))
+        return Exchange(context, intake.path, None, None, Hooks())
 
     def parsed(self) -> Json:
         return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
@@ -135,7 +135,9 @@ class Plan:
         return inf if self.turn.history else len(self.data)  # a stored history may be of any size
 
     def _counts_against(self, candidate: Candidate, error: UpstreamError) -> bool:
-        """A model or an API that one client asks for in vain must not send the others elsewhere."""
+        """What one client can bring about, such as a function's exception, must not send the others elsewhere."""
+        if error.code == "model_failed":
+            return False
         is_clients_choice = ("*" in self.route and not candidate.model) or self._incoming.target.operation != "generate"
         return not (is_clients_choice and (error.status in (403, 404) or error.code == "model_not_found"))
 
@@ -162,21 +164,26 @@ class Plan:
 
     async def _edit(self) -> Request | None:
         hooks = [hook for hook in (self._relay.on_request, self._options.get("on_request")) if hook]
-        if not hooks or not (request := await self._runtime.compute(self._size, self._read)):
+        if not hooks:
             return None
+        # Not `Bridge.edit`, since reading may have to leave the event loop, and the hooks must not.
+        request = await self._runtime.compute(self._size, lambda: self._intake().read_for_hooks())
         self.is_editing_a_stream = request.streaming
-        for hook in hooks:
-            await self._runtime.settle(hook(request))
+        try:
+            for hook in hooks:
+                result: object = hook(request)
+                check_edit(await self._runtime.settle(result), request)
+        except RequestError:
+            raise
+        except Exception as fault:
+            raise hook_failed("on_request", fault) from fault
         self.is_editing_a_stream = False
         return request
 
-    def _read(self) -> Request | None:
-        """The bridge only reads. The hooks run afterwards, so that reading can leave the event loop and they do not."""
+    def _intake(self) -> Intake:
         incoming, turn = self._incoming, self.turn
-        bridge = bridge_for(
-            incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits, on_request=lambda request: None
-        )
-        return run_sync(bridge.edit(turn.body, path=incoming.full_path, headers=incoming.headers, history=turn.history))
+        bridge = bridge_for(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits)
+        return bridge._intake(turn.body, incoming.full_path, incoming.headers, turn.history)
 
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that failed lately go last, and not away: a poor chance beats a sure refusal."""

@@ -15,10 +15,10 @@ from ._flow import Flow
 from ._http import IO
 from ._incoming import Incoming
 from ._models import describe_models
-from ._options import Options
+from ._options import Options, check_options
 from ._plan import OVERFLOW, Plan
 from ._relay import Relay
-from ._report import CLIENT_LEFT, Report
+from ._report import Report, client_left
 from ._request_body import as_bytes, check_type
 from ._sender import Sender
 
@@ -38,6 +38,7 @@ class RelayedRequest:
     """
 
     def __init__(self, relay: Relay, io: IO, incoming: Incoming, **options: Unpack[Options]) -> None:
+        check_options(options)
         self.relay, self.incoming, self.in_process = relay, incoming, False
         self.timeouts = options.get("timeouts") or relay.timeouts
         self._runtime, self._options = io.runtime, options
@@ -61,7 +62,7 @@ class RelayedRequest:
             if not self.in_process:
                 check_type(self.incoming)
             reply = await self._relay(body) if self.incoming.is_relayed else _json(await self._look_up())
-        except RequestError as error:
+        except (RequestError, UpstreamError) as error:
             return self.refuse(error)
         except Exception:
             self.abort(UpstreamError("The host's code failed.", code="internal_error", status=500, fault="host"))
@@ -104,7 +105,7 @@ class RelayedRequest:
         return ending if phase is _Phase.STREAMING else b""
 
     async def close(self) -> None:
-        self.abort(UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT))
+        self.abort(client_left())
         phase, self._phase = self._phase, _Phase.CLOSED
         if phase is _Phase.CLOSED:
             return
@@ -152,10 +153,10 @@ class RelayedRequest:
 
     def _unsendable(self, refusal: RequestError) -> Reply:
         """An overflow is told as a provider would tell it, or Codex would not compact."""
-        if refusal.code != OVERFLOW or not (stand_in := self._plan.stand_in()):
+        if refusal.code != OVERFLOW:
             raise refusal
         self._report.error = refusal
-        return stand_in.fail(as_failure(refusal))
+        return self._plan.stand_in().fail(as_failure(refusal))
 
     async def _succeed(self, exchange: Exchange[Any], reply: Reply) -> Reply:
         if exchange.streaming:

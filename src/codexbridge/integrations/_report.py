@@ -39,6 +39,10 @@ _UNSENT: dict[str, Any] = {
 }
 
 
+def client_left() -> UpstreamError:
+    return UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT)
+
+
 class Report:
     """`attempts` is the list that the loop adds to."""
 

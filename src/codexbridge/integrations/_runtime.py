@@ -43,8 +43,9 @@ class Runtime:
         """What a hook gave, be it a plain function or a coroutine function."""
         return on_helper_loop(result) if isawaitable(result) else result
 
-    def start(self, work: Work) -> Job:
-        return _ThreadJob(work)
+    def start(self, work: Work, *, suspends: bool) -> Job:
+        """Work that `suspends` needs an event loop, and can be cancelled. Any other waits through this runtime."""
+        return _ThreadJob(work, _to_helper_loop(work) if suspends else None)
 
     async def uncancelled(self, work: Work) -> None:
         await work
@@ -61,7 +62,7 @@ class _Asyncio(Runtime):
     async def settle(self, result: Awaitable[T] | T) -> T:
         return await result if isawaitable(result) else result
 
-    def start(self, work: Work) -> Job:
+    def start(self, work: Work, *, suspends: bool) -> Job:
         return _TaskJob(work)
 
     async def uncancelled(self, work: Work) -> None:
@@ -74,21 +75,22 @@ BLOCKING, ASYNCIO = Runtime(), _Asyncio()
 class _ThreadJob:
     """It takes a thread only if there is a deadline to keep."""
 
-    def __init__(self, work: Work) -> None:
-        self._work = work
-        self._future: Future[Any] | None = None
+    def __init__(self, work: Work, future: Future[Any] | None) -> None:
+        self._work, self._future = work, future
 
     async def is_done_by(self, deadline: float) -> bool:
-        if deadline == inf:
+        if deadline == inf and self._future is None:
             return True
         self._future = self._future or in_thread(lambda: run_sync(self._work))
-        return bool(wait([self._future], deadline - monotonic()).done)
+        return bool(wait([self._future], _seconds_until(deadline)).done)
 
     def result(self) -> Any:
         return self._future.result() if self._future else run_sync(self._work)
 
     def cancel(self) -> None:
-        """A thread cannot be stopped, so its result is left unread."""
+        """A thread cannot be stopped, so its result is only left unread."""
+        if self._future is not None:
+            self._future.cancel()
 
 
 class _TaskJob:
@@ -96,7 +98,7 @@ class _TaskJob:
         self._task = asyncio.create_task(work)
 
     async def is_done_by(self, deadline: float) -> bool:
-        await asyncio.wait([self._task], timeout=None if deadline == inf else deadline - monotonic())
+        await asyncio.wait([self._task], timeout=_seconds_until(deadline))
         return self._task.done()
 
     def result(self) -> Any:
@@ -104,6 +106,10 @@ class _TaskJob:
 
     def cancel(self) -> None:
         self._task.cancel()
+
+
+def _seconds_until(deadline: float) -> float | None:
+    return None if deadline == inf else deadline - monotonic()
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
@@ -118,6 +124,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 def in_thread(function: Callable[[], T]) -> Future[T]:
     """Unlike a pool's, the thread does not hold up the program's exit."""
     future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
@@ -135,9 +142,13 @@ def on_helper_loop(awaitable: Awaitable[T]) -> T:
     async def awaited() -> T:
         return await awaitable
 
+    return _to_helper_loop(awaited()).result()
+
+
+def _to_helper_loop(work: Coroutine[Any, Any, T]) -> Future[T]:
     with _STARTING:
         loop = _helper_loop(os.getpid())  # a forked process has lost its parent's thread
-    return asyncio.run_coroutine_threadsafe(awaited(), loop).result()
+    return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 @cache

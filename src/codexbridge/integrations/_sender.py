@@ -37,7 +37,7 @@ class Sender:
 
     def __init__(self, relay: Relay, io: IO, plan: Plan, options: Options, timeouts: Timeouts) -> None:
         self._relay, self._io, self._plan, self._timeouts = relay, io, plan, timeouts
-        self._asker = options.get("owner"), options.get("user")
+        self._asker = options.get("owner"), options.get("user") or None
         self._keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
         self.attempts: list[Attempt] = []
         self.flow: Flow[Any] | None = None

@@ -7,7 +7,7 @@ from ..errors import UpstreamError
 from ..records import Reply
 from ..request.body import RequestBody
 from ._call import as_failure
-from ._http import AsyncHttpClient, async_io
+from ._http import IO
 from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
@@ -15,16 +15,13 @@ from ._relayed import RelayedRequest
 from ._runtime import log
 
 
-def async_request(relay: Relay, http: AsyncHttpClient | None, incoming: Incoming, options: Options) -> RelayedRequest:
+def async_request(relay: Relay, io: IO, incoming: Incoming, options: Options) -> RelayedRequest:
     may_be_slow = (relay.on_request or options.get("on_request")) and incoming.is_relayed
-    return (_HookedRequest if may_be_slow else RelayedRequest)(relay, async_io(http), incoming, **options)
+    return (_HookedRequest if may_be_slow else RelayedRequest)(relay, io, incoming, **options)
 
 
 class _HookedRequest(RelayedRequest):
-    """If a keepalive falls due during the hook, the reply opens early, and a later refusal is told inside the stream.
-
-    No upstream has been chosen by then, so the keepalives are comments and not events.
-    """
+    """If a keepalive falls due during the hook, the reply opens early, and a later refusal is told inside it."""
 
     _starting: asyncio.Task[Reply] | None = None
     _is_open_early = False
@@ -35,17 +32,19 @@ class _HookedRequest(RelayedRequest):
 
     async def start(self, body: RequestBody) -> Reply:
         self._starting = starting = asyncio.create_task(super().start(body))
-        is_late = not await self._is_done_in_time(starting)
-        if is_late and self._plan.is_editing_a_stream and (stand_in := self._plan.stand_in()):
-            self._is_open_early, self._stand_in = True, stand_in.stream()
-            return self._labelled(Reply(200, stand_in.stream_headers, self._stand_in.framing.filler))
-        return await starting
+        while not await self._is_done_in_time(starting):
+            if self._plan.is_editing_a_stream:
+                stand_in = self._plan.stand_in()
+                self._is_open_early, self._stand_in = True, stand_in.stream()
+                self._keepalive = self.incoming.client.writer(stand_in._context).early_keepalive()
+                return self._labelled(Reply(200, stand_in.stream_headers, self._keepalive))
+        return starting.result()
 
     async def read(self) -> bytes:
         if not (self._is_open_early and self._starting):
             return await super().read()
         if not await self._is_done_in_time(self._starting):
-            return self._stand_in.framing.filler
+            return self._keepalive
         self._is_open_early = False
         if self._starting.cancelled():
             return b""
@@ -57,7 +56,7 @@ class _HookedRequest(RelayedRequest):
         return self._stand_in.close(error and as_failure(error))
 
     def abort(self, error: UpstreamError) -> bytes:
-        if self._starting is asyncio.current_task():  # the hook has raised, and `read` will say so
+        if self._starting is asyncio.current_task():  # the host's code has raised, and `read` will say so
             return super().abort(error)
         if self._starting is not None:
             self._starting.cancel()

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from ..request.body import RequestBody
 from ._asgi import answer, incoming_of
-from ._http import AsyncHttpClient
+from ._http import AsyncHttpClient, async_io
 from ._options import Options
 from ._relay import Relay
 from ._slow_hook import async_request
@@ -30,4 +30,5 @@ async def respond(
     The end of the request's path, or of `path`, picks the client's protocol. `body` stands in for the request's own,
     where the service has parsed or changed it.
     """
-    return await answer(async_request(relay, http, incoming_of(request, path), options), request, body)
+    call = async_request(relay, async_io(http), incoming_of(request, path), options)
+    return await answer(call, request, body)

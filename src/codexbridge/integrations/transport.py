@@ -1,7 +1,6 @@
 """Transports for httpx2 and classic httpx that let the vendors' SDKs call any provider, in the same process."""
 
 import sys
-from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from math import inf
 from threading import Lock
@@ -11,7 +10,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from ..records import Reply
-from ._answer import started
+from ._answer import Answer, AsyncAnswer, started
 from ._call import joined_headers
 from ._http import IO, AsyncHttpClient, HttpClient, async_io, blocking_io
 from ._httpx import own_client_options
@@ -45,7 +44,7 @@ class BridgeTransport(_AnyTransport):  # type: ignore[misc]
             if self._lent is None and self._own is None:
                 self._own = (library := _library_of(request)).Client(**own_client_options(library))
         call = _call(self._relay, self._lent or blocking_io(self._own), request)
-        return _response(request, call, run_sync(started(call, request.read())))
+        return _response(request, Answer, call, run_sync(started(call, request.read())))
 
     def close(self) -> None:
         """Close the connections to upstreams."""
@@ -75,7 +74,7 @@ class AsyncBridgeTransport(_AnyTransport):  # type: ignore[misc]
         if self._lent is None and self._own is None:
             self._own = (library := _library_of(request)).AsyncClient(**own_client_options(library))
         call = _call(self._relay, self._lent or async_io(self._own), request)
-        return _response(request, call, await started(call, await request.aread()))
+        return _response(request, AsyncAnswer, call, await started(call, await request.aread()))
 
     async def aclose(self) -> None:
         """Close the connections to upstreams."""
@@ -110,33 +109,13 @@ def _call(relay: Relay, io: IO, request: Any) -> RelayedRequest:
     return call
 
 
-def _response(request: Any, call: RelayedRequest, reply: Reply) -> Any:
+def _response(request: Any, kind: type, call: RelayedRequest, reply: Reply) -> Any:
     library = _library_of(request)
-    body = _body_class(library)(call, reply.body) if call.streaming else library.ByteStream(reply.body)
+    body = _body_class(kind, library)(call, reply) if call.streaming else library.ByteStream(reply.body)
     return library.Response(reply.status, headers=reply.headers, stream=body)
 
 
 @cache
-def _body_class(library: ModuleType) -> type:
-    return type("Body", (_Body, library.SyncByteStream, library.AsyncByteStream), {})
-
-
-class _Body:
-    def __init__(self, call: RelayedRequest, first: bytes) -> None:
-        self._call, self._first = call, first
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield self._first
-        while self._call.streaming:
-            yield run_sync(self._call.read())
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield self._first
-        while self._call.streaming:
-            yield await self._call.read()
-
-    def close(self) -> None:
-        run_sync(self._call.close())
-
-    async def aclose(self) -> None:
-        await self._call.close()
+def _body_class(kind: type, library: ModuleType) -> type:
+    """An answer has a byte stream's methods, but each library also asks for its own base class."""
+    return type("Body", (kind, library.SyncByteStream if kind is Answer else library.AsyncByteStream), {})
