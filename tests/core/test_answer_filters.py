@@ -48,6 +48,11 @@ def test_other_leading_tags_are_reasoning(text):
     assert sorted_out(text) == ("Hm, a [b] <c>.", "Yes.")
 
 
+@pytest.mark.parametrize("head", ["</think>\n\n", "</mm:think>", "<|channel|>final<|message|>"])
+def test_a_tag_that_only_opens_the_answer_is_left_out(head):
+    assert sorted_out(f"{head}Yes.") == ("", "Yes.")
+
+
 def test_a_tag_that_the_prompt_names_stays_in_the_answer():
     text = "<thought>Hm.</thought>Yes."
     assert sorted_out(text, instructions="Begin with a <thought> section.") == ("", text)
@@ -72,6 +77,7 @@ def test_tags_are_read_on_every_protocol_for_open_models_only(client, upstream):
         ("Hm, é.\n</think>\n\nYes.", "Hm, é.", "Yes."),
         ("Is `</think>` it? </think>\nYes </think>", "Is `</think>` it?", "Yes </think>"),
         ("</think>Yes.", "", "Yes."),
+        ("It ends with </think>\nand no more.", "", "It ends with </think>\nand no more."),
         *((text, "", text) for text in ("Yes.", "The </think> tag.", "So:\n```\n</think>\n```", "A <think>b</think>")),
     ],
 )

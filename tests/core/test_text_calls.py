@@ -164,7 +164,15 @@ def test_quoted_or_discussed_markup_stays_text(markup, quote):
 
 @pytest.mark.parametrize(
     "before",
-    [f"```\n{HERMES}\n```\n", f"`{HERMES}` ", "A stray ` mark.\n\n", "> Quoted.\n\n", "The <tool_call> tag: ", "\n "],
+    [
+        f"```\n{HERMES}\n```\n",
+        "```\nx\n```",
+        f"`{HERMES}` ",
+        "A stray ` mark.\n\n",
+        "> Quoted.\n\n",
+        "The <tool_call> tag: ",
+        "\n ",
+    ],
 )
 def test_a_call_after_a_closed_quotation_runs(before):
     assert outcome(before + QWEN) == (before, [LS])
@@ -195,6 +203,16 @@ def test_a_call_after_a_closed_quotation_runs(before):
         '[sh(cmd="ls")]',
         '<|channel|>commentary to=functions.sh <|constrain|>json<|message|>{"cmd":"ls"}<|call|>',
         'assistantcommentary to=functions.sh json{"cmd":"ls"}',
+        HERMES.replace("tool_call", "tools"),
+        HERMES.replace("tool_call", "function_call"),
+        HERMES.replace('"', "'"),
+        '<tool_call>{"id": 0, "type": "function", "function": {"name": "sh", "arguments": {"cmd": "ls"}}}</tool_call>',
+        '[{"name": "sh", "arguments": {"cmd": "ls"}}]',
+        '{\n  "arguments" : {"cmd": "ls",},\n  "name" : "sh"\n}',
+        "<invoke name='sh'><parameter name=cmd>ls</parameter></invoke>",
+        '<｜DSML｜invoke name="sh">\n{"cmd": "ls"}\n</｜DSML｜invoke>',
+        '<|tool_call_begin|>functions.sh<|tool_call_argument_begin|>{"cmd": "ls"}<|tool_call_end|>',
+        '<|python_tag|>[\n  sh(cmd = "ls"),\n]',
     ],
 )
 def test_other_spellings_run(text):
@@ -221,10 +239,69 @@ def test_harmony_without_its_tokens_can_follow_text_only_from_gpt_oss():
         "<function=sh><parameter=cmd>a</parameter><parameter=cmd>b</parameter></function>",
         '<minimax:tool_call><invoke name="sh"></invoke>',
         'Send {"name": "sh", "arguments": {}}',
+        '<tool_call>{"name": "note", "arguments": {}, "name": "sh", "arguments": {}}</tool_call>',
+        '<tool_call>{"name": "s\\h"}</tool_call>',
+        '<|tool_call>call:sh{cmd:<|"|>ls<|"|>]<tool_call|>',
+        '[TOOL_CALLS]sh[ARGS]{"cmd": "ls"]',
+        "<tool_call>" * 9 + HERMES,
     ],
 )
 def test_nothing_runs_if_any_part_is_unknown_or_broken(text):
     assert outcome(text) == (text, [])
+
+
+@pytest.mark.parametrize(
+    "first", [f"{HERMES}\nAnd then:\n", "<tool_call>sh(ls)</tool_call>", QWEN.replace("sh>", "sh")]
+)
+def test_the_last_call_does_not_run_without_an_earlier_one(first):
+    assert outcome(first + QWEN) == (first + QWEN, [])
+
+
+def test_the_last_call_does_not_run_without_one_in_an_earlier_block():
+    turn = told(said("messages", Text(HERMES), Reasoning("Hm.", "sig"), Text(QWEN)), "messages")
+    assert (turn.text, turn.calls) == (HERMES + QWEN, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "sh", "parameters": {"properties": {}, "type": "object"}}',
+        '{"type": "function", "function": {"name": "sh", "parameters": {}}}',
+        '<tools>\n{"name": "sh", "parameters": {}}\n</tools>',
+    ],
+)
+def test_the_definition_of_a_tool_is_no_call(text):
+    assert outcome(text) == (text, [])
+
+
+def minimax(elements):
+    markup = f'<tool_call>\n<invoke name="sh">{elements}</invoke>\n</tool_call>'
+    return markup.replace("<", "]<]minimax[>[<").replace("&lt;", "<")
+
+
+@pytest.mark.parametrize(
+    ("elements", "arguments"),
+    [
+        ("", {}),
+        ("<cmd> &lt;/cmd>\n</cmd><wait>5</wait>", {"cmd": " </cmd>\n", "wait": 5}),
+        ("<env><A><item>1</item><item><b>c</b></item></A></env>", {"env": {"A": [1, {"b": "c"}]}}),
+        ("<env><item>a</item></env><other><item>a</item></other>", {"env": {"item": "a"}, "other": ["a"]}),
+        ("<env></env><cmd></cmd>", {"env": {}, "cmd": ""}),
+    ],
+)
+def test_nested_elements_are_read(elements, arguments):
+    assert outcome("On it." + minimax(elements), model="MiniMax-M3") == ("On it.", [("sh", arguments)])
+    assert outcome(minimax(elements), model="an-alias") == ("]", [("sh", arguments)])
+
+
+@pytest.mark.parametrize(
+    "elements",
+    ["<cmd>a", "<cmd>a</wait>", "<cmd>a</cmd><cmd>b</cmd>", "<env>a<b>c</b></env>", "<a>" * 999 + "</a>" * 999],
+    ids=["open", "mismatched", "twice", "mixed", "deep"],
+)
+def test_broken_elements_stay_text(elements):
+    turn = told(said("chat", minimax(elements)), model="MiniMax-M3")
+    assert (turn.text, turn.calls) == (minimax(elements), [])
 
 
 @pytest.mark.parametrize(
@@ -234,6 +311,7 @@ def test_nothing_runs_if_any_part_is_unknown_or_broken(text):
         ({"cmd": ' "a" \n', "wait": "soon"}, {"cmd": ' "a" \n', "wait": "soon"}),
         ({"env": '{"A": 1}', "cwd": "None"}, {"env": {"A": 1}, "cwd": None}),
         ({"cwd": "12", "other": "[1]", "more": "x"}, {"cwd": "12", "other": [1], "more": "x"}),
+        ({"env": "{'A': [None, 'b']}", "other": "['c']"}, {"env": {"A": [None, "b"]}, "other": "['c']"}),
         ({"cmd": QWEN}, {"cmd": QWEN}),
         ({"cmd": "echo </parameter> done"}, {"cmd": "echo </parameter> done"}),
     ],
@@ -244,6 +322,16 @@ def test_bare_values_are_typed_by_the_schema(values, arguments):
 
 def test_json_in_markup_is_mended_like_real_arguments():
     assert outcome(HERMES.replace('"ls"}', '"ls",},')) == ("", [LS])
+
+
+def test_each_call_of_a_list_is_mended_by_itself():
+    text = '<tool_call>[{"name": "sh", "arguments": {"cmd": "a\nb"}}, {"name": "note", "arguments": null}]</tool_call>'
+    assert outcome(text) == ("", [("sh", {"cmd": "a\nb"}), ("note", {})])
+
+
+def test_numbers_in_markup_keep_their_digits():
+    [call] = told(said("chat", '<tool_call>{"name":"sh","arguments":{"n":0.10000000000000000001}}</tool_call>')).calls
+    assert call.arguments == '{"n":0.10000000000000000001}'
 
 
 def test_namespaced_and_custom_tools_get_their_identity_back():
@@ -367,7 +455,7 @@ def test_held_text_is_read_a_bounded_number_of_times(monkeypatch, start, repeate
     monkeypatch.setattr(scanner.Scanner, "_scan", lambda self, text: (sizes.append(len(text)), scan(self, text))[1])
     text = start + repeated * (20000 // len(repeated))
     told(chat_stream(*words(text, 20)))
-    assert sum(sizes) < 12 * len(text)
+    assert sum(sizes) < 8 * len(text)
 
 
 def test_the_providers_turn_is_replayed_with_a_real_call():

@@ -8,8 +8,9 @@ from .models import is_open_model, template_opens_thought
 from .quoting import Quoting
 from .text_calls.dialects import AFTER_ANGLE, AFTER_BRACKET
 
-# In a sentence about it, the tag has a space or a quotation mark before it, and the line goes on.
-_LONE = rf"""(?<![ "'(]){THINK_CLOSE}|{THINK_CLOSE}(?=\r?\n)""".encode()
+# In a sentence about it, the tag has a space or a quotation mark before it. Then it counts only if it ends the line
+# and follows no word.
+_LONE = rf"""(?<![ "'(]){THINK_CLOSE}|(?<![a-z:] ){THINK_CLOSE}(?=\r?\n)""".encode()
 # After one of these, the tag may be data: in an example, in JSON, or in a call's arguments.
 _MAKES_IT_DATA = rf"{THINK_OPEN}|\A\s*[{{\[]|<(?:{AFTER_ANGLE})|\[{AFTER_BRACKET}|to=functions"
 

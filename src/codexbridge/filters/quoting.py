@@ -27,20 +27,28 @@ class Quoting:
             if number:
                 self._end_line()
             self._line += piece[: _LINE_START - len(self._line)]
-            for run in re.findall("`+", piece) if "`" in piece and not self._fence else ():
-                self._ticks = "" if run == self._ticks else self._ticks or run
+            if "`" in piece and not self._fence:
+                for run in re.findall("`+", piece):
+                    self._ticks = "" if run == self._ticks else self._ticks or run
         self.unread.clear()
+        if self._closes_fence(self._line):  # most templates put no line break before a call
+            return False
         return bool(self._fence or self._ticks or self._is_set_off or _SET_OFF.match(self._line))
+
+    def _closes_fence(self, line: str) -> bool:
+        marks = line.strip()
+        return bool(self._fence) and marks.startswith(self._fence) and not marks.strip(self._fence[0])
 
     def _end_line(self) -> None:
         line, self._line = self._line, ""
         if self._fence:
-            if line.strip().startswith(self._fence) and not line.strip().strip(self._fence[0]):
+            if self._closes_fence(line):
                 self._fence = ""
         elif (fence := _FENCE.match(line)) and (self._ticks or "~" in fence[1]):
             self._fence, self._ticks, self._is_set_off = fence[1], "", False
         elif not line.strip():
-            # Models also open a fence in mid-line, and that outlasts a paragraph.
-            self._ticks, self._is_set_off = self._ticks if len(self._ticks) >= 3 else "", False
+            self._is_set_off = False
+            if len(self._ticks) < 3:  # models also open a fence in mid-line, and that outlasts a paragraph
+                self._ticks = ""
         elif _SETS_OFF_PARAGRAPH.match(line):
             self._is_set_off = True

@@ -23,6 +23,8 @@ _CLOSING_TAGS = {
     "<|channel|>analysis<|message|>": "<|end|>",  # harmony
 }
 _FINAL_CHANNEL = "<|start|>assistant<|channel|>final<|message|>"  # in harmony, the answer's header
+# With one of these at its start, an answer has no reasoning before it.
+_ANSWER_HEADS = (THINK_CLOSE, "</mm:think>", "<|channel|>final<|message|>")
 _FIRST_LETTERS = {tag[0] for tag in _CLOSING_TAGS}
 
 
@@ -88,10 +90,11 @@ class ThinkTags(Filter):
                 if start.startswith(tag) and (tag == THINK_OPEN or not self.context.prompt_mentions(tag)):
                     self._state, self._closing = "inside", closing
                     return start.removeprefix(tag)
-            if start.startswith(THINK_CLOSE):
-                self._state = "after"
-                return start.removeprefix(THINK_CLOSE)
-            could_be_tag = any(tag.startswith(start) for tag in (*_CLOSING_TAGS, THINK_CLOSE))
+            for tag in _ANSWER_HEADS:
+                if start.startswith(tag):
+                    self._state = "after"
+                    return start.removeprefix(tag)
+            could_be_tag = any(tag.startswith(start) for tag in (*_CLOSING_TAGS, *_ANSWER_HEADS))
             if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
                 self._held = text
                 return ""

@@ -22,7 +22,7 @@ class TextCalls(HoldsToTheEnd):
 
     def __init__(self, context: Context, next: Moves) -> None:
         super().__init__(context, next)
-        self._stems = stems_for(harmony="gpt-oss" in context.upstream_model.lower())
+        self._stems = stems_for(context.upstream_model)
         self._scanner = Scanner(self._stems, may_lead=context.format is None)
         self._last: Block | None = None  # the latest block with more than blanks in it
         self._held_in: Block | None = None
@@ -63,6 +63,7 @@ class TextCalls(HoldsToTheEnd):
 
     def release(self) -> None:
         if self._scanner.held:
+            self._scanner.has_passed_a_call |= bool(self._scanner.calls())
             self._pass_on(self._scanner.give_up())
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
@@ -70,7 +71,6 @@ class TextCalls(HoldsToTheEnd):
         if self._real_calls:
             self._hide_echoes()
         elif is_clean and (written := self._held_calls() or self._calls_in_reasoning()):
-            self._scanner.give_up()
             self._run(written)
         super().finish(provider_reason, stop_sequence)
 
@@ -119,6 +119,9 @@ class TextCalls(HoldsToTheEnd):
         return recover(scanner, self.context)
 
     def _run(self, written: list[Recovered]) -> None:
+        if self._scanner.has_passed_a_call:
+            return
+        self._scanner.give_up()
         self.context.log.repaired("output.text_call", "output", "a call that the model wrote as text was recovered")
         for name, arguments in written:
             call = CallBlock("call", name=name, is_named=True, said=bytearray(arguments.encode()))

@@ -1,30 +1,35 @@
 """The parsers for what stands between a call's head and its tail. Each raises `UndecidedError` unless that is whole."""
 
 import re
-from typing import Any
 
 from msgspec import Struct
 
-from ...support.codec import dumps_text, loads
+from ...support.codec import dumps_text, loads, loads_object
 from .cursor import Cursor, UndecidedError
 
 _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_ANY_STRING = rf"""<\|"\|>.*?<\|"\|>|<escape>.*?<escape>|{_JSON_STRING}|'[^'\\]*(?:\\.[^'\\]*)*'"""
-_LITERAL = rf"""(?s)({_ANY_STRING})|([^][{{}}(),:="'<]+)([:=])?"""
-_GARBLED_CALL = r'(?s)(?:\[\s*)?\{\s*"name"\s*:\s*"([^"\\]+)"\s*,\s*"(?:arguments|parameters)"\s*:(.*)\}'
-PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_PYTHON_STRING = r"'[^'\\]*(?:\\.[^'\\]*)*'"
+_GEMMA_STRING = r'<\|"\|>.*?<\|"\|>|<escape>.*?<escape>'
+_ANY_STRING = f"{_GEMMA_STRING}|{_JSON_STRING}|{_PYTHON_STRING}"
+_STRING_OR_WORD = rf"""(?s)({_ANY_STRING})|([^][{{}}(),:="'<]+)([:=])?"""
+_PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_PYTHON_ESCAPES = {'"': r"\"", r"\'": "'", r"\x": r"\u00"}
+_PARTNERS = {"[": "]", "{": "}", "(": ")"}
+_MOST_NESTING = 32  # of elements, which are read by recursion
+MINIMAX_TOKEN = r"\]?<\]minimax\[>\["  # its first bracket may have been passed on as text
 
 
 class Value(Struct):
     """An argument that was written with no quotes, so that only the tool's schema can tell its type."""
 
-    text: str
-    is_string: bool  # the markup itself says so
+    text: str = ""
+    is_string: bool = False  # the markup itself says so
+    members: list[tuple[str, "Value"]] = []  # of an object or a list that was written as nested tags
 
 
 class WrittenCall(Struct):
     name: str
-    arguments: str | dict[str, Value]  # a string is meant as JSON, and is judged like a real call's arguments
+    arguments: str | Value  # a string is meant as JSON, and is judged like a real call's arguments
 
 
 def json_arguments(cursor: Cursor, name: str) -> list[WrittenCall]:
@@ -35,24 +40,36 @@ def json_arguments(cursor: Cursor, name: str) -> list[WrittenCall]:
 def json_calls(cursor: Cursor, _: str) -> list[WrittenCall]:
     """`{"name": "tool", "arguments": {...}}`, several of them, or a list of them."""
     calls = []
-    while cursor.peek(r"[{\[]"):
-        source = _bracketed(cursor, _JSON_STRING)
-        try:
-            value = loads(source)
-        except ValueError:
-            if not (garbled := re.match(_GARBLED_CALL, source)):
-                raise UndecidedError from None
-            calls.append(WrittenCall(garbled[1], garbled[2].strip().removesuffix(",")))
+    is_list = cursor.take(r"\[")
+    while cursor.peek(r"\{"):
+        if cursor.peek(r"\{\s*'"):  # Python's spelling
+            calls.append(_call_in(as_json(_bracketed(cursor, _ANY_STRING))))
         else:
-            calls += map(_call_in, value if value and type(value) is list else [value])
-        cursor.take(";")
+            calls.append(_call_in(_bracketed(cursor, _JSON_STRING)))
+        cursor.take("[,;]")
+    if is_list:
+        cursor.expect(r"\]")
     return calls
 
 
 def literal_arguments(cursor: Cursor, name: str) -> list[WrittenCall]:
     """Gemma's `{key:<|"|>value<|"|>}` and Python's `(key="value")`, which are JSON in another spelling."""
     inside = _bracketed(cursor, _ANY_STRING)[1:-1]
-    return [WrittenCall(name, f"{{{re.sub(_LITERAL, _as_json, inside)}}}")]
+    return [WrittenCall(name, "{" + as_json(inside) + "}")]
+
+
+def python_calls(cursor: Cursor, _: str) -> list[WrittenCall]:
+    """`tool(key="value"), other()`"""
+    calls = []
+    while head := cursor.take(r"(?P<name>[\w.:/-]+)(?=\()"):
+        calls += literal_arguments(cursor, head["name"])
+        cursor.take(",")
+    return calls
+
+
+def nested_arguments(cursor: Cursor, name: str) -> list[WrittenCall]:
+    """`<key>value</key>`, where a value may be more such elements, and MiniMax's token stands before each tag."""
+    return [WrittenCall(name, _elements(cursor, _MOST_NESTING))]
 
 
 class TaggedArguments(Struct, frozen=True):
@@ -73,7 +90,7 @@ class TaggedArguments(Struct, frozen=True):
                 line_break = "\r\n" if text.startswith("\r\n") else "\n"
                 text = text.removeprefix(line_break).removesuffix(line_break)
             values[tag["key"]] = Value(text, bool(tag.groupdict().get("string")))
-        return [WrittenCall(name, values)]
+        return [WrittenCall(name, Value(members=list(values.items())))]
 
     def _read_value(self, cursor: Cursor) -> str:
         """Nothing in a value is escaped, so it may hold these very tags. Ending it early would run half a call."""
@@ -89,39 +106,96 @@ class TaggedArguments(Struct, frozen=True):
         raise UndecidedError
 
 
+def as_json(literal: str) -> str:
+    """Python's or Gemma's spelling of a value, as JSON. What was broken stays broken."""
+    return re.sub(_STRING_OR_WORD, _respelled, literal)
+
+
+def _respelled(token: re.Match[str]) -> str:
+    string, word, colon = token.groups("")
+    if not string:
+        word = word.strip()
+        return f"{dumps_text(word)}:" if word and colon else _PYTHON_WORDS.get(word, word) + colon
+    if string[0] == "<":
+        mark = string.index(">") + 1
+        return dumps_text(string[mark:-mark])
+    inside = re.sub(r'(?s)\\.|"', lambda found: _PYTHON_ESCAPES.get(found[0], found[0]), string[1:-1])
+    return f'"{inside}"'
+
+
 def _bracketed(cursor: Cursor, string: str) -> str:
     """The text from the bracket at the cursor to its partner. Brackets inside a `string` do not count."""
-    start, depth = cursor.at, 0
+    start, awaited = cursor.at, []
     for token in re.compile(rf"""(?s)({string})|[][{{}}()"'<]""").finditer(cursor.text, start):
         if token[1] or (token[0] == "'" and string is _JSON_STRING):
             continue
-        if token[0] in "\"'<":  # a string that is still open, or a tag that came too early
+        if token[0] in _PARTNERS:
+            awaited.append(_PARTNERS[token[0]])
+        elif token[0] != awaited.pop():  # the wrong bracket, a string that is still open, or a tag that came too early
             break
-        depth += 1 if token[0] in "[{(" else -1
-        if depth == 0:
+        if not awaited:
             cursor.at = token.end()
             return cursor.text[start : cursor.at]
     raise UndecidedError
 
 
-def _call_in(value: Any) -> WrittenCall:
-    if type(value) is not dict or type(value.get("name")) is not str:
-        raise UndecidedError
+def _call_in(source: str) -> WrittenCall:
+    members = _members(source)
+    if members.keys() == {"function"}:  # as Chat Completions wraps a call
+        members = _members(members["function"])
+        if "arguments" not in members:  # and as it wraps a tool's definition
+            raise UndecidedError
+    name = members.pop("name", "")
     # Any other key may be an argument in the wrong place, and the call must not run without it.
-    others = [key for key in value if key not in ("name", "id") and (key, value[key]) != ("type", "function")]
-    if others not in ([], ["arguments"], ["parameters"]):
+    if not name or list(members) not in ([], ["arguments"], ["parameters"]):
         raise UndecidedError
-    arguments = value[others[0]] if others else {}
-    return WrittenCall(value["name"], arguments if type(arguments) is str else dumps_text(arguments))
+    if (loads_object(members.get("parameters", "")) or {}).get("type") == "object":  # a definition, too
+        raise UndecidedError
+    return WrittenCall(name, members.get("arguments") or members.get("parameters") or "{}")
 
 
-def _as_json(token: re.Match[str]) -> str:
-    string, word, colon = token.groups()
-    if string is None:
-        word = word.strip()
-        return f"{dumps_text(word)}:" if word and colon else PYTHON_WORDS.get(word, word) + (colon or "")
-    if string[0] == "<":
-        mark = string.index(">") + 1
-        return dumps_text(string[mark:-mark])
-    respelled = {'"': r"\"", r"\'": "'", r"\x": r"\u00"}
-    return '"' + re.sub(r'(?s)\\.|"', lambda found: respelled.get(found[0], found[0]), string[1:-1]) + '"'
+def _members(source: str) -> dict[str, str]:
+    """What an object says of a call. Arguments are not parsed, so their digits and their mistakes stay as written."""
+    cursor = Cursor(source, 0, is_final=True)
+    members: dict[str, str] = {}
+    cursor.expect(r"\{")
+    while key := cursor.take(r'"(\w+)"\s*:'):
+        if key[1] in members:
+            raise UndecidedError
+        members[key[1]] = _member(cursor)
+        cursor.take(",")
+    cursor.expect(r"\}")
+    return {key: text for key, text in members.items() if key != "id" and (key, text) != ("type", "function")}
+
+
+def _member(cursor: Cursor) -> str:
+    """What a string holds, nothing for null, and any other value as it is written."""
+    if cursor.peek(r"[{\[]"):
+        return _bracketed(cursor, _JSON_STRING)
+    if cursor.take("null"):
+        return ""
+    try:
+        return str(loads(cursor.expect(rf"{_JSON_STRING}|\d+")[0]))
+    except ValueError:
+        raise UndecidedError from None
+
+
+def _elements(cursor: Cursor, depth: int) -> Value:
+    members = []
+    while tag := cursor.take(rf"{MINIMAX_TOKEN}<(?P<key>[\w$.:-]+)>"):
+        closing = f"]<]minimax[>[</{tag['key']}>"
+        end = cursor.text.find("]<]minimax[>[<", cursor.at)
+        if end < 0 or not depth:
+            raise UndecidedError
+        if cursor.text.startswith(closing, end):
+            value, cursor.at = Value(cursor.text[cursor.at : end]), end
+        else:
+            value = _elements(cursor, depth - 1)
+        if not cursor.text.startswith(closing, cursor.at):
+            raise UndecidedError
+        cursor.at += len(closing)
+        members.append((tag["key"], value))
+    keys = [key for key, _ in members]
+    if len(set(keys)) < len(keys) and set(keys) != {"item"}:
+        raise UndecidedError
+    return Value(members=members)

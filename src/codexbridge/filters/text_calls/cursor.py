@@ -48,3 +48,9 @@ class Cursor:
         if found := self.peek(pattern):
             self.at = found.end()
         return found
+
+    def expect(self, pattern: str) -> re.Match[str]:
+        """Like `take`, for what no call is whole without."""
+        if found := self.take(pattern):
+            return found
+        raise UndecidedError

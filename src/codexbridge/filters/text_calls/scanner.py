@@ -12,13 +12,15 @@ from .dialects import (
     AFTER_ANGLE,
     AFTER_BRACKET,
     DIALECTS,
-    HARMONY_STEM,
     LEADING_STEMS,
     SECTION_CLOSING,
     SECTION_OPENING,
+    STEMS_BY_MODEL,
 )
 
-_ALWAYS_REREAD = 256  # characters; longer held text is read again only once it has grown by an eighth
+_ALWAYS_REREAD = 256  # characters; longer held text is read again only once it has grown by a quarter
+_MOST_OPENINGS = 4  # in a row; more are a model that is stuck in a loop
+_NO_SENTENCE = re.compile(r"[\w<\r\n]")  # after an opening tag, this shows that a call was meant
 
 
 class Stems(Struct, frozen=True):
@@ -29,25 +31,33 @@ class Stems(Struct, frozen=True):
     trigger: bytes
 
 
+def stems_for(model: str) -> Stems:
+    name = model.lower()
+    for family, stem in STEMS_BY_MODEL.items():
+        if family in name:
+            return _stems_with(stem)
+    return _stems_with(None)
+
+
 @cache
-def stems_for(*, harmony: bool) -> Stems:
+def _stems_with(stem: str | None) -> Stems:
     anywhere = rf"<(?:{or_cut_short(AFTER_ANGLE)})|\[{or_cut_short(AFTER_BRACKET)}"
-    if harmony:
-        anywhere += rf"|{HARMONY_STEM}|\b(?=[ac]){or_cut_short(HARMONY_STEM)}"
-    return Stems(
-        re.compile(anywhere), re.compile(rf"\s*(?=\S)(?=(?:{or_cut_short(LEADING_STEMS)}))"), anywhere.encode()
-    )
+    if stem:
+        anywhere += f"|{stem}"
+    leading = rf"\s*(?=\S)(?=(?:{or_cut_short(LEADING_STEMS)}))"
+    return Stems(re.compile(anywhere), re.compile(leading), anywhere.encode())
 
 
 class Scanner:
     """Passes text on at once, but for unquoted markup that may yet turn out to be the calls that end it."""
 
-    __slots__ = ("_reread_at", "_stems", "held", "may_lead", "quoting")
+    __slots__ = ("_reread_at", "_stems", "has_passed_a_call", "held", "may_lead", "quoting")
 
     def __init__(self, stems: Stems, *, may_lead: bool) -> None:
         self.held = bytearray()
         self.quoting = Quoting()
         self.may_lead = may_lead  # a call with no marker of its own can still come
+        self.has_passed_a_call = False  # unquoted, whole or broken; a later one must not run without it
         self._stems = stems
         self._reread_at = 0
 
@@ -67,7 +77,7 @@ class Scanner:
     def calls(self) -> list[WrittenCall]:
         """The calls that the settled text spells if it ends here, or none unless it is all whole calls."""
         try:
-            return _read_section(Cursor(self.held.decode(), 0, is_final=True))
+            return self._read_section(Cursor(self.held.decode(), 0, is_final=True))
         except UndecidedError:
             return []
 
@@ -85,11 +95,11 @@ class Scanner:
             noted, cursor = start, Cursor(text, start, is_final=False)
             try:
                 if not self.quoting.is_quoted():
-                    _read_section(cursor)
+                    self._read_section(cursor)
             except UndecidedError:
                 self.held += text[start:].encode()
                 size = len(self.held)
-                self._reread_at = size + size // 8 if size > _ALWAYS_REREAD else 0
+                self._reread_at = size + size // 4 if size > _ALWAYS_REREAD else 0
                 return text[:start]
             at = max(start + 1, cursor.at)
         self._note(text[noted:])
@@ -105,20 +115,26 @@ class Scanner:
         self.quoting.unread += text.encode()
         self.may_lead = self.may_lead and not text.strip()
 
-
-def _read_section(cursor: Cursor) -> list[WrittenCall]:
-    """The calls from here to the end of the text. Where prose follows there are none, and the cursor is left at it."""
-    calls: list[WrittenCall] = []
-    is_open = False
-    while True:
-        if found := _read_call(cursor):
-            calls += found
-        elif cursor.take(SECTION_OPENING):
-            is_open = True
-        elif calls and cursor.take(SECTION_CLOSING):
-            is_open = False
-        else:
-            return calls if cursor.at == len(cursor.text) and not is_open else []
+    def _read_section(self, cursor: Cursor) -> list[WrittenCall]:
+        """The calls from here to the end of the text. Where prose follows there are none, and the cursor is at it."""
+        calls: list[WrittenCall] = []
+        openings, is_broken = 0, False
+        while True:
+            if calls and cursor.take(SECTION_CLOSING):
+                openings = 0
+            elif found := _read_call(cursor):
+                calls += found
+                openings = min(openings, 1)
+            elif cursor.take(SECTION_OPENING):
+                openings += 1
+                is_broken = bool(_NO_SENTENCE.match(cursor.text, cursor.at))
+            else:
+                break
+            if openings > _MOST_OPENINGS:
+                raise UndecidedError
+        if cursor.at < len(cursor.text) and (calls or is_broken):
+            self.has_passed_a_call = True
+        return calls if cursor.at == len(cursor.text) and not openings else []
 
 
 def _read_call(cursor: Cursor) -> list[WrittenCall]:
@@ -126,7 +142,6 @@ def _read_call(cursor: Cursor) -> list[WrittenCall]:
     for dialect in DIALECTS:
         if head := cursor.take(dialect.head):
             calls = dialect.body(cursor, head.groupdict().get("name", ""))
-            if not cursor.take(dialect.tail):
-                raise UndecidedError
+            cursor.expect(dialect.tail)
             return calls
     return []
