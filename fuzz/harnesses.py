@@ -167,6 +167,12 @@ def _reader_seeds(protocol):
 
 
 _CALLS = [Call("add", {"a": '<b>\n"', "c": [1, {"d": None}]}), Call("add")]
+_WRITTEN_CALLS = [
+    *(markup.write(_CALLS) for markup in MARKUPS.values()),
+    '<tool_call><invoke name="add"><a><item>1</item></a></invoke></tool_call>'.replace("<", "]<]minimax[>[<"),
+    "<tool_call>{'function': {'arguments': {'a': None}, 'name': 'add'}}</tool_call>",
+    '[{"name": "add", "arguments": "{}", "id": 1}]',
+]
 _STATES = [
     b'{"$field":"<think>","$calls":{"0":{"a":1}},"reasoning_details":[{"data":"a"}]}',
     b'{"blocks":[{"type":"thinking","thinking":"a","signature":"b"}]}',
@@ -179,7 +185,7 @@ HARNESSES = {
         fuzz_think_tags,
         [b" <think>a<b</think>\n\nc", b"<think>a</thi", b"<thinker>", b"`a` b\n</think>c", b"[THINK]a[/THINK]b"],
     ),
-    "text-calls": (fuzz_text_calls, [markup.write(_CALLS).encode() for markup in MARKUPS.values()]),
+    "text-calls": (fuzz_text_calls, [text.encode() for text in _WRITTEN_CALLS]),
     "arguments": (fuzz_arguments, [b'{"n":1.0,"s":"a\nb","l":"[1,]",}', rb'"{\"n\":\"2\"}"']),
     "envelopes": (fuzz_envelopes, [*_STATES, *(envelope.encode() for envelope in ENVELOPES.values())]),
     **GEMINI_HARNESSES,
