@@ -151,6 +151,7 @@ MENDED = [
     (LIMIT, f"{WINDOW}. You requested 41000 tokens (8000 of text input, 1000 of tools, 32000 out)", limited_to(23768)),
     (LIMIT, f"{WINDOW}. You requested 32000 output tokens, and at least 769 input tokens.", limited_to(8000, 30000)),
     (LIMIT, "max_tokens=32000 cannot be greater than max_model_len=8192", limited_to(4000, 8191)),
+    (LIMIT, f"{WINDOW}. However, you requested 41000 tokens.", limited_to(23768)),
     (choosing("required"), "tool_choice 'required' is incompatible with thinking", has(reasoning_effort="none")),
     (choosing("required"), 'tool_choice must be "auto" or "none"', lambda b: b["tools"] and lacks("'required'")(b)),
     (NAMED, "Invalid tool_choice type: 'object'. Supported string values: auto", has(tool_choice="required")),
@@ -198,6 +199,9 @@ TOLD = [
     (LIMIT, "request (2009 tokens) exceeds the available context size (512 tokens), try increasing it"),
     (LIMIT, "Your input exceeds the context window of this model."),
     (effort("high"), "Bad request"),
+    (effort("high"), "messages.1: thinking blocks cannot be modified"),
+    (WARM, "tool_choice is not supported"),
+    (SCHEMA_FORMAT, "response_format.json_schema.name is too long"),
 ]
 each_client = pytest.mark.parametrize("client", ["responses", "chat"])
 
@@ -230,6 +234,17 @@ def test_a_tools_name_in_a_refusal_is_not_taken_for_its_cause():
     fields = IMAGE["responses"] | {"tools": [function("view_image")]}
     message = 'No endpoints found that support tool use. Try disabling "view_image".'
     assert mend_for("responses", "chat", fields, message, 404).changes == {"tools": "prompted"}
+
+
+def test_a_system_message_that_may_only_come_first_becomes_the_users():
+    fields = talking(user(), assistant("A"), {"role": "system", "content": "Be brief."}, user())["chat"]
+    body = resent("chat", "chat", fields, "Jinja Exception: System message must be at the beginning.", 500)
+    assert ("system" in str(body), "Be brief." in str(body)) == (False, True)
+
+
+def test_a_models_name_in_a_refusal_is_not_taken_for_its_cause():
+    fields = IMAGE["chat"] | {"model": "llama-vision"}
+    assert mend_for("chat", "chat", fields, "llama-vision is not available in your region") is None
 
 
 def test_gemini_gets_the_nearest_level_that_it_did_not_refuse():

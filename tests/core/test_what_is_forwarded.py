@@ -8,7 +8,7 @@ import pytest
 from codexbridge import RequestError, get_profile
 from codexbridge.testing import Turn, opening, render
 
-from .helpers import ask, begin, bridge, refused, relay
+from .helpers import ask, assistant, begin, bridge, losses, profile, refused, relay, user
 from .samples import SCHEMA
 
 FORWARDED = [("responses", "responses"), ("chat", "chat"), ("messages", "messages"), ("gemini", "gemini-api")]
@@ -73,6 +73,25 @@ def test_a_header_that_only_begins_like_an_allowed_one_stays_back():
     headers = {"originator": "a", "originator-key": "b", "x-codex-turn-state": "c"}
     sent = begun("responses", "responses", headers=headers).request.headers
     assert sent.keys() & headers.keys() == {"originator", "x-codex-turn-state"}
+
+
+def test_a_clients_betas_join_the_profiles_and_any_other_header_of_the_profile_wins():
+    ours = profile("messages", headers={"anthropic-beta": "a,b", "anthropic-version": "ours"})
+    sent = begun("messages", ours, headers={"Anthropic-Beta": "b, c", "anthropic-version": "theirs"}).request.headers
+    assert (sent["anthropic-beta"], sent["anthropic-version"]) == ("a,b,c", "ours")
+
+
+def test_a_thinking_budget_goes_with_the_signed_thinking_that_a_provider_does_not_take_back():
+    history = [user(), assistant([{"type": "redacted_thinking", "data": "x"}]), user()]
+    thinking = {"type": "enabled", "budget_tokens": 2000}
+    exchange = begin("messages", profile("messages", replays_state=False), history, thinking=thinking)
+    assert (b"redacted" in exchange.request.body, "thinking" in exchange.request.json) == (False, False)
+    assert losses(exchange) == ["reasoning.state", "reasoning.off"]
+
+
+@pytest.mark.parametrize("client", ["messages", "responses"])
+def test_a_history_without_reasoning_is_untouched_where_none_is_taken_back(client):
+    assert begin(client, profile(client, replays_state=False)).request.json == ask(client)
 
 
 def test_a_format_that_the_provider_refuses_beside_tools_is_asked_for_in_words():

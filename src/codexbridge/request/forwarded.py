@@ -16,6 +16,7 @@ from .schemas import fit_tool_schema
 from .window import LIMIT_NAMES, fit_token_limit
 
 _SMALLEST_BUDGET = 1024
+_CHOICE_MODES = {"none": "none", "required": "required", "any": "required"}
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -112,13 +113,14 @@ def _fit_limit(body: Json, context: Context) -> None:
 
 
 def _fit_choice(body: Json, layout: Layout, context: Context) -> str | None:
-    """Returns the mode of the choice that goes up."""
+    """Returns the mode of the choice that goes up, or None where the model is free to choose."""
     profile, choice = context.profile, body.get("tool_choice")
-    name = _definition(choice).get("name") if isinstance(choice, dict) else None
-    kind = choice.get("type") if isinstance(choice, dict) else choice
-    mode = "named" if name else "required" if kind == "any" else kind
-    if mode not in ("none", "required", "named") or mode in profile.tool_choices:
-        return mode if isinstance(mode, str) else None
+    if not isinstance(choice, dict):
+        choice = {"type": choice}
+    name = _definition(choice).get("name")
+    mode = "named" if name else _CHOICE_MODES.get(str(choice.get("type")))
+    if mode is None or mode in profile.tool_choices:
+        return mode
     del body["tool_choice"]
     if mode == "none":
         context.log.repaired("tool.choice", "tool_choice", f"{profile.name} lacks 'none', so the tools were left out")

@@ -48,6 +48,7 @@ _ONE_BAD_TOOL = r"schema|tools \d+|ids?|names?|strict|parallel|types?|at most|ma
 _SYSTEM_ROLE = r"system (role|messages?|prompts?|instructions?)|(role|support) system|developer instruction"
 
 _ADVISED_NAME = r"""(?i:use|renamed to|did you mean|replaced by) (['"`]\w{1,64}|[a-z]+_\w{1,60})"""
+_TWINS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _EFFORT_FIELDS = ("reasoning_effort", "reasoning.effort", "output_config.effort", "thinking", "enable_thinking")
 # Without one of these a request would ask for something else, or go where its sender forbade.
 _NEVER_DROPPED = frozenset(
@@ -86,6 +87,7 @@ def find_mend(error: UpstreamError, status: int, sent: Json, context: Context) -
 
 
 def _mend(refusal: Refusal, what: str, action: Action = "degraded", *, is_lasting: bool = True, **changes: Any) -> Mend:
+    """`what` is the diagnostic's path. Its message names only the changes that differ from the profile."""
     settings = [
         f"{name}={dumps_text(value)}" for name, value in changes.items() if getattr(refusal.profile, name) != value
     ]
@@ -109,6 +111,7 @@ def _token_limit(refusal: Refusal) -> Mend | None:
         return None
     if found.window is None:
         return _mend(refusal, paths[0], max_output_tokens=found.limit)
+    # This limit fits beside this input only. What would hold for every request is the window.
     told = _mend(refusal, paths[0], context_window=found.window).diagnostic
     return Mend({"max_output_tokens": found.limit}, told, is_lasting=False)
 
@@ -235,14 +238,13 @@ def _option(refusal: Refusal) -> Mend | None:
 
 def _renamed(refusal: Refusal, path: str) -> Mend | None:
     fields = refusal.profile.fields
-    twins = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
     advice = re.search(_ADVISED_NAME, refusal.message)
-    new_name = advice[1].lstrip("'\"`") if advice else twins.get(path)
-    option = "max_tokens" if path in twins else next((name for name in fields if fields[name] == path), None)
+    new_name = advice[1].lstrip("'\"`") if advice else _TWINS.get(path)
+    option = "max_tokens" if path in _TWINS else next((name for name in fields if fields[name] == path), None)
     refused = _refusing(refusal, path)
     if option is None or new_name is None or new_name in refused or new_name in _NEVER_DROPPED:
         return None
-    if new_name in refusal.sent and path not in twins:
+    if new_name in refusal.sent and path not in _TWINS:
         return None
     return _mend(refusal, path, "repaired", fields={**fields, option: new_name}, refused_fields=refused)
 

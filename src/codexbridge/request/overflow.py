@@ -50,9 +50,10 @@ def _input_tokens(refusal: Refusal, numbers: set[int], limit: int) -> int | None
         return None
     largest = max(numbers)
     parts = numbers - {largest}
-    is_total = largest - limit in (sum(parts), *parts) or (
-        largest > limit and refusal.says(rf"(requested|total of)( about)? {largest}(?! (input|prompt))") and not parts
-    )
+    if parts:
+        is_total = largest - limit in (sum(parts), *parts)
+    else:
+        is_total = largest > limit and refusal.says(rf"(requested|total of)( about)? {largest}(?! (input|prompt))")
     return largest - limit if is_total else largest
 
 

@@ -10,6 +10,7 @@ from ..errors import Fault, UpstreamError
 from .codec import Json, dumps_text, loads, loads_object
 
 _LONGEST_MESSAGE = 4000
+_LONGEST_PAGE = 65536
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/=\\%&#;"  # those of a key, and of escapes within it
 _LONGEST_HEARTBEAT = 80
 # These patterns are compiled on first use, since most processes see few errors.
@@ -59,10 +60,11 @@ def read_error_body(
     """The error in a whole body: JSON of any known shape, an SSE frame, HTML or plain text."""
     if status is not None and not 400 <= status < 600:  # such as a redirect, which is no status to hand to a client
         status = 502
+    first_field = body.find(b"data:", 0, 20)  # in a frame, a short `event:` line may come before it
     try:
-        found = loads(body[max(0, body.find(b"data:", 0, 20)) :].strip().removeprefix(b"data:"))
+        found = loads(body if first_field < 0 else body[first_field + len(b"data:") :])
     except ValueError:
-        found = _readable(clipped(body[:65537].decode(errors="replace"), 65536))
+        found = _readable(clipped(body[: _LONGEST_PAGE + 1].decode(errors="replace"), _LONGEST_PAGE))
     error = read_error(found or f"The upstream answered {status or 200} with an empty body.", status)
     if (wait := _wait_in_headers(headers or {}, now)) is not None:
         error.retry_after = wait
