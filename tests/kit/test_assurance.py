@@ -4,11 +4,13 @@ import shutil
 from base64 import b64encode
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from codexbridge import RequestError, get_profile, testing
 from codexbridge.cli import main
 from codexbridge.framing.eventstream import EVENT_STREAM
+from codexbridge.integrations import Candidate, Captures, Relay, handle
 from codexbridge.testing import Call, Reasoning, Turn, laws, load_cases
 from codexbridge.testing.suite import provider_suite
 from examples.ollama import provider
@@ -154,3 +156,13 @@ def test_a_draft_by_a_provider_of_another_protocol_is_refused(tmp_path, capsys):
     assert "Try --draft gemini-api" in capsys.readouterr().err
     assert main(["check", str(tmp_path)]) == 2
     assert "add --draft" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["converse", "gemini-api"])
+def test_a_folder_that_a_relay_captured_is_a_suite(tmp_path, name):
+    http = httpx2.Client(transport=testing.ScriptedProvider([Turn("Hi", ending="cut")]).transport)
+    relay = Relay(Candidate(name, base_url="http://127.0.0.1", api_key="dummy"))
+    asked = ("POST", "/v1/responses", {"content-type": "application/json"}, b'{"model":"m","input":"Hi","stream":true}')
+    assert b"response.failed" in b"".join(handle(relay, *asked, http=http, on_capture=Captures(tmp_path).save).body)
+    assert sorted(case.kind for case in load_cases(tmp_path)) == ["request", "request", "stream"]
+    run(provider_suite(get_profile(name), tmp_path))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _INDEX = "cases.toml"
-_SUFFIXES = (".sse", ".json", ".ndjson", ".jsonl", ".html", ".eventstream", ".bin")
+_SUFFIXES = (".sse", ".json", ".ndjson", ".jsonl", ".html", ".eventstream", ".aws-eventstream", ".bin")
 _NOTES = (".md", ".py", ".pyc")
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 

@@ -11,6 +11,7 @@ from codexbridge.support.extras import needs
 
 from . import laws, strategies
 from ._cases import Case, load_cases
+from ._check import check as conformance
 from ._oracles import CLIENT_PROTOCOLS, PLAINEST
 from ._turns import Call, Part, Protocol, Reasoning, Text, Turn, Usage
 from ._undeclared import says_something
@@ -120,6 +121,8 @@ def provider_suite(
     def test(route: Route, case: Case, check: str) -> None:
         if check == "generated" and render:
             _generated(route, render)
+        elif check == "request" and route.client not in CLIENT_PROTOCOLS:  # only we can have written it
+            assert not conformance(case.capture, route.client, "request")
         elif check == "request":
             route.begin({"model": "any", "stream": False} | json.loads(case.capture))
         else:
