@@ -355,3 +355,17 @@ def test_googles_word_that_the_model_failed_passes_through_even_with_no_output(p
     exchange = ask("gemini-api", path=path)
     reply = exchange.reply(200, capture)
     assert (reply.status, reply.body, exchange.ending.error.fault) == (200, capture, "model")
+
+
+@pytest.mark.parametrize("upstream", ["openai-chat", "openai-responses"])
+def test_a_list_as_the_answer_is_asked_for_in_words_once_openai_has_refused_to_enforce_it(upstream):
+    config = {"responseMimeType": "application/json", "responseSchema": {"type": "ARRAY", "items": {"type": "STRING"}}}
+    refused = ask(upstream, generationConfig=config)
+    words = """Invalid schema for response_format 'output': schema must be a JSON Schema of 'type: "object"'."""
+    refused.reply(400, json.dumps({"error": {"message": words, "type": "invalid_request_error"}}))
+    mend = refused.mend(refused.ending.error)
+    assert not mend.is_lasting
+    exchange = Bridge("gemini", upstream).begin(HELLO | {"generationConfig": config}, path=WHOLE, mends=[mend])
+    assert b'"json_' not in exchange.request.body
+    for answer, status in ('["a"]', 200), ('{"items": ["a"]}', 502):
+        assert exchange.reply(200, b"".join(render(Turn(answer), exchange.profile.protocol))).status == status

@@ -163,6 +163,6 @@ def test_a_folder_that_a_relay_captured_is_a_suite(tmp_path, name):
     http = httpx2.Client(transport=testing.ScriptedProvider([Turn("Hi", ending="cut")]).transport)
     relay = Relay(Candidate(name, base_url="http://127.0.0.1", api_key="dummy"))
     asked = ("POST", "/v1/responses", {"content-type": "application/json"}, b'{"model":"m","input":"Hi","stream":true}')
-    assert b"response.failed" in b"".join(handle(relay, *asked, http=http, on_capture=Captures(tmp_path).save).body)
+    assert b"response.failed" in b"".join(handle(relay, *asked, http=http, on_capture=Captures(tmp_path).save))
     assert sorted(case.kind for case in load_cases(tmp_path)) == ["request", "request", "stream"]
     run(provider_suite(get_profile(name), tmp_path))

@@ -1,6 +1,7 @@
 """Google's Gemini API in its own protocol."""
 
 from ..profile import Profile, levels
+from ..protocols.gemini import thinking_at
 from ..protocols.gemini.request_writer import SEARCH_WITH_TOOLS
 from ..support.codec import Json
 
@@ -10,11 +11,6 @@ _BUDGETS = {"auto": -1, "minimal": 512, "low": 2048, "medium": 8192, "high": 245
 
 def _thinking(**config: object) -> Json:
     return {"generationConfig": {"thinkingConfig": config}}
-
-
-def _by_level(names: str) -> dict[str, Json]:
-    chosen = levels(names, lambda level: _thinking(includeThoughts=True, thinkingLevel=level.upper()))
-    return {"auto": _thinking(includeThoughts=True), **chosen}
 
 
 _BY_BUDGET = {level: _thinking(includeThoughts=True, thinkingBudget=size) for level, size in _BUDGETS.items()}
@@ -30,8 +26,8 @@ GEMINI_API = _PLAIN.derive(
     counts_tokens=True,
     web_search="google",
     models={
-        "*gemini-3-pro*": {"efforts": _by_level("low high")},
-        "*gemini-3-flash*": {"efforts": _by_level("minimal low medium high")},
+        "*gemini-3-pro*": {"efforts": levels("auto low high", thinking_at)},
+        "*gemini-3-flash*": {"efforts": levels("auto minimal low medium high", thinking_at)},
         "*gemini-2.5-flash-image*": _BEFORE_3 | _NO_THINKING,
         "*gemini-2.5-flash*": _BEFORE_3 | {"efforts": {"none": _thinking(thinkingBudget=0), **_BY_BUDGET}},
         "*gemini-2.5*": _BEFORE_3 | {"efforts": _BY_BUDGET},

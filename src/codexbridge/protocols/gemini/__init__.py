@@ -31,7 +31,8 @@ def _describe_model(name: str) -> Json:
     return {"name": f"models/{name}", "displayName": name, "supportedGenerationMethods": methods}
 
 
-def _thinking(level: str) -> Json:
+def thinking_at(level: str) -> Json:
+    """How Gemini 3 and later are told an effort."""
     chosen = {} if level == "auto" else {"thinkingLevel": level.upper()}
     return {"generationConfig": {"thinkingConfig": {"includeThoughts": True, **chosen}}}
 
@@ -67,7 +68,7 @@ PROTOCOL = Protocol(
         plain={
             "key_header": "x-goog-api-key",
             "fields": {ours: f"generationConfig.{theirs}" for theirs, ours in OPTIONS.items()},
-            "efforts": levels("auto low medium high", _thinking),
+            "efforts": levels("auto low medium high", thinking_at),
             "formats": ("json_object", "json_schema"),
             "max_stops": 5,
             "opens_with_user": True,
