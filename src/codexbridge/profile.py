@@ -295,7 +295,7 @@ class Profile:
     @cached_property
     def accepts_call_id(self) -> Callable[[str], object]:
         """Tells whether an id fits `call_id_pattern`."""
-        return re.compile(self.call_id_pattern, re.DOTALL).fullmatch
+        return bool if self.call_id_pattern == ".+" else re.compile(self.call_id_pattern, re.DOTALL).fullmatch
 
     def __getstate__(self) -> Json:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # without the caches

@@ -27,7 +27,7 @@ class HistoryRepair:
         self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
         self._twins: dict[str, deque[Call]] = {}  # later calls in that turn which repeat the id, in order
         self._latest: Turn | None = None
-        self._waiting: deque[Call] = deque()  # the latest turn's calls
+        self._first_open = 0  # the latest turn's calls before this one all have results
         self._answered = 0
         self.used_ids: set[str] = set()
 
@@ -48,8 +48,7 @@ class HistoryRepair:
                     continue
             if turn is None:
                 history.append(turn := Turn([], []))
-                self._latest = turn
-                self._waiting.clear()
+                self._latest, self._first_open = turn, 0
             turn.items.append(item)  # type: ignore[arg-type]
             if type(item) is Call:
                 self._add_call(turn, item)
@@ -73,7 +72,6 @@ class HistoryRepair:
 
     def _add_call(self, turn: Turn, call: Call) -> None:
         turn.calls.append(call)
-        self._waiting.append(call)
         given = call.id
         if given in self._asked and self._asked[given][0] is turn:
             self._twins.setdefault(given, deque()).append(call)
@@ -101,10 +99,13 @@ class HistoryRepair:
 
     def _waiting_call(self) -> tuple[Turn, Call] | None:
         """The first call of the latest turn that has no result yet."""
-        while self._waiting and self._waiting[0].result is not None:
-            self._waiting.popleft()
-        if self._waiting and self._latest is not None and self._history[-1] is self._latest:
-            return self._latest, self._waiting[0]
+        turn = self._latest
+        if turn is None or self._history[-1] is not turn:
+            return None
+        while self._first_open < len(turn.calls):
+            if (call := turn.calls[self._first_open]).result is None:
+                return turn, call
+            self._first_open += 1
         return None
 
     def _add_result(self, result: Result) -> None:
@@ -140,7 +141,8 @@ class HistoryRepair:
         if type(last) is Turn and not last.calls:
             turn.items += last.items
             self._history.pop()
-            self._latest = turn if self._history[-1] is turn else None
+            # Only the latest turn's own calls are paired by order, so none of these is.
+            self._latest, self._first_open = turn if self._history[-1] is turn else None, len(turn.calls)
 
 
 def derived_id(given: str) -> str:

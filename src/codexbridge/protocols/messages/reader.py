@@ -70,7 +70,7 @@ class MessagesReader(Reader):
             self._finish()
         elif event == b"error" and given.type == "error":
             raise ReportedError(read_error_body(data))
-        elif "error" in (name, event.decode()) or given.error or isinstance(given.message, str):
+        elif name == "error" or event == b"error" or given.error or isinstance(given.message, str):
             # It is not in the form that SDKs notice.
             raise read_error_body(data)
         return None
@@ -118,8 +118,9 @@ class MessagesReader(Reader):
 
     def _context_tokens(self, used: int) -> int | None:
         """The conversation's size, where the model read it again after each search and `used` is the sum."""
-        searches = (self._counts.get("server_tool_use") or {}).get("web_search_requests")
-        searches = max(searches if type(searches) is int else 0, len(self._queries))
+        searches, counted = len(self._queries), self._counts.get("server_tool_use")
+        if counted and type(told := counted.get("web_search_requests")) is int:
+            searches = max(searches, told)
         if not searches:
             self._first_input = used
             return None

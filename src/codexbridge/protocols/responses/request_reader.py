@@ -19,6 +19,7 @@ from .updates import apply_updates
 
 _REQUEST_FIELDS = known_fields(wire.Request)
 _ITEM_FIELDS = known_fields(wire.Item, "author recipient created_by reasoning text")
+_REASONING_FIELDS = frozenset(("effort", "summary"))
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _OUTPUTS = {f"{name}_output" for name in CALL_KINDS if name != "tool_search_call"}
 _TEXT_PARTS = {"input_text", "output_text", "text", "summary_text", "reasoning_text"}
@@ -40,9 +41,10 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     if given.instructions:
         request.items.append(Message("system", [Text(given.instructions)]))
     read_tools(given.tools or [], body.get("tools") or [], "tools", request, log)
+    updates: list[int] = []
     if isinstance(given.input, list):
         report_unknown_fields(body["input"], _ITEM_FIELDS, "input", log)
-        _read_items(given.input, request, limits, log)
+        updates = _read_items(given.input, request, limits, log)
     elif given.input is None:
         raise RequestError("this field is required.", path="input")
     else:
@@ -50,8 +52,7 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     if given.tool_choice is not None:
         request.tool_choice = read_choice(given.tool_choice)
     _read_options(given, request, log)
-    if isinstance(given.input, list):
-        apply_updates([at for at, item in enumerate(given.input) if item.type == "configuration_update"], request, log)
+    apply_updates(updates, request, log)
     return request
 
 
@@ -71,7 +72,7 @@ def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> No
         request.effort = given.reasoning.effort
         if given.reasoning.summary:
             options["reasoning_summary"] = given.reasoning.summary
-        for name in sorted(other_fields(request.body["reasoning"], frozenset(("effort", "summary")))):
+        for name in sorted(other_fields(request.body["reasoning"], _REASONING_FIELDS)):
             options[f"reasoning.{name}"] = request.body["reasoning"][name]
     if given.text is not None:
         if given.text.verbosity:
@@ -83,8 +84,9 @@ def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> No
             log.dropped("option.unsupported", f"include[{name}]", "it has no counterpart")
 
 
-def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: Diagnostics) -> None:
-    add = request.items.append
+def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: Diagnostics) -> list[int]:
+    """Returns the positions of the updates to the settings, which apply last."""
+    add, updates = request.items.append, []
     for at, item in enumerate(items):
         kind = item.type or ("message" if item.role or not item.id else "item_reference")
         if kind == "function_call_output" and type(item.output) is str:
@@ -106,8 +108,11 @@ def _read_items(items: list[wire.Item], request: Request, limits: Limits, log: D
         elif kind == "reasoning":
             said = item.content if isinstance(item.content, list) and item.content else item.summary
             add(Reasoning("\n\n".join([part.text for part in said or () if part.text]), item.encrypted_content, at))
+        elif kind == "configuration_update":
+            updates.append(at)
         else:
             _read_rare_item(kind, item, at, request, limits, log)
+    return updates
 
 
 def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limits: Limits, log: Diagnostics) -> None:
@@ -131,7 +136,7 @@ def _read_rare_item(kind: str, item: wire.Item, at: int, request: Request, limit
         raise unknown_item(item.id, path)
     elif kind == "web_search_call" and is_our_id(item.id):
         pass  # we wrote it for show; the provider's own record of the search is in an envelope
-    elif kind != "configuration_update":
+    else:
         add(Native(raw, at))
 
 
