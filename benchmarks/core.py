@@ -1,4 +1,4 @@
-"""CPU time and memory of the sans-IO core."""
+"""CPU time and memory of the sans-IO core, as Markdown tables: `python -m benchmarks.core`."""
 
 import base64
 import json
@@ -11,17 +11,34 @@ from functools import partial
 
 from codexbridge import (
     Bridge,
+    PatternFilter,
     RequestError,
     ResponseStreamStateMachine,
     SSEDecoder,
+    get_profile,
     map_provider_deltas_to_events,
     validate_delta,
 )
 from codexbridge.testing import Call, Turn, render
 
 from . import peers
-from .workloads import DIRECTIONS, FRAGMENT, MODEL, PROTOCOLS, encode, frames, prose, request, turn
+from .workloads import (
+    DIRECTIONS,
+    FRAGMENT,
+    MODEL,
+    OPEN_MODEL,
+    OTHER_DIRECTIONS,
+    PROTOCOLS,
+    encode,
+    frames,
+    markup,
+    prose,
+    request,
+    turn,
+)
 
+_PROFILES = {"gemini": "gemini-api"}
+_GEMINI_PATH = "/v1beta/models/gemini-2.5-flash:streamGenerateContent?alt=sse"
 CUSTOM_TOOL = {"tools": [{"type": "custom", "name": "write"}]}
 _SIZES = {"type": "object", "properties": {"sizes": {"type": "array", "items": {"type": "integer"}}}}
 _TOOL = {"tools": [{"type": "function", "name": "write", "parameters": _SIZES}]}
@@ -38,51 +55,110 @@ def fastest(jobs, runs=7):
     return best
 
 
+def table(title, *columns):
+    """Print the head of a Markdown table whose first column is a label."""
+    print(f"\n{title}\n\n| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def race_table(title):
+    table(title, "codexbridge", "Fastest peer", "Its time", "Ratio")
+
+
 def race(label, ours, others=None, *, per=1, unit="µs", runs=7):
     """Print a row, and return it as (label, our time, the fastest other's time)."""
     scale = {"µs": 1e6, "ms": 1e3}[unit] / per
     times = {name: seconds * scale for name, seconds in fastest({"": ours, **(others or {})}, runs).items()}
     own = times.pop("")
     other = min(times, key=times.get, default=None)
-    versus = f"{other:>22}{times[other]:9.2f} {unit}{times[other] / own:7.1f}x" if other else ""
-    print(f"{label:48}{own:9.2f} {unit}{versus}", flush=True)
+    versus = (other, f"{times[other]:.2f} {unit}", f"{times[other] / own:.1f}") if other else ("", "", "")
+    row(label, f"{own:.2f} {unit}", *versus)
     return label, own, times.get(other)
 
 
-def translate(upstream, client, body, chunks, form="stream"):
-    stream = getattr(Bridge(client, upstream).begin(body), form)()
+def begin(client, upstream, body, **options):
+    bridge = Bridge(client, _PROFILES.get(upstream, upstream), **options)
+    return bridge.begin(body, path=_GEMINI_PATH if client == "gemini" else None)
+
+
+def translate(upstream, client, body, chunks, form="stream", **options):
+    stream = getattr(begin(client, upstream, body, **options), form)()
     out = [*map(stream.feed, chunks), stream.close()]
     assert stream.ending.error is None, stream.ending.error
     return out
 
 
-def streams(deltas, kinds=("text", "call")):
-    print(f"\nStreams of {deltas} deltas, set-up included, an event")
-    rows = []
-    for upstream, client in DIRECTIONS:
-        for kind in kinds:
-            work = upstream, client, request(client), (chunks := frames(upstream, kind, deltas))
-            label = f"{upstream} to {client}, {kind}"
-            rows.append(race(label, partial(translate, *work), peers.stream_jobs(*work), per=len(chunks), runs=15))
-    return rows
+def race_stream(label, upstream, client, body, chunks):
+    work = upstream, client, body, chunks
+    return race(label, partial(translate, *work), peers.stream_jobs(*work), per=len(chunks))
+
+
+def streams(deltas, kinds=("text", "call"), directions=DIRECTIONS):
+    race_table(f"Streams of {deltas} deltas: CPU time an event, set-up included")
+    return [
+        race_stream(
+            f"{upstream} to {client}, {kind}", upstream, client, request(client), frames(upstream, kind, deltas)
+        )
+        for upstream, client in directions
+        for kind in kinds
+    ]
 
 
 def requests():
-    print("\nRequests of 200 agent turns")
-    for client, upstream in DIRECTIONS:
+    race_table("Requests of 200 agent turns")
+    for client, upstream in DIRECTIONS + [(client, upstream) for upstream, client in OTHER_DIRECTIONS]:
         body = encode(request(client, turns=200))
-        label = f"{client} to {upstream}, {len(body) // 1000} KB"
-        race(
-            label,
-            partial(Bridge(client, upstream).begin, body),
-            peers.request_jobs(client, upstream, body),
-            unit="ms",
-            runs=21,
-        )
+        label, others = f"{client} to {upstream}, {len(body) // 1000} KB", peers.request_jobs(client, upstream, body)
+        race(label, partial(begin, client, upstream, body), others, unit="ms", runs=11)
+
+
+def open_models():
+    race_table("An open model with tools declared, from Chat: CPU time an event")
+    written = f"<tool_call>{json.dumps({'name': 'write', 'arguments': {'text': prose(8000)}})}</tool_call>"
+    for label, part in (
+        ("HTML and code", markup(8000)),
+        ("reasoning in `<think>` tags", f"<think>{prose(8000)}</think>Done."),
+        ("a call that writes HTML and code", Call("write", {"text": markup(8000)})),
+        ("a call written as text", written),
+    ):
+        chunks = render(Turn(part), "chat", fragment=FRAGMENT)
+        for client in ("responses", "messages"):
+            race_stream(f"{label}, to {client}", "chat", client, request(client) | {"model": OPEN_MODEL}, chunks)
+
+
+def features():
+    race_table("Filters and hooks, from Chat: CPU time an event")
+    text, call, plain = frames("chat"), frames("chat", "call"), get_profile("chat")
+    fenced = render(Turn(f"```json\n{json.dumps({'text': prose(8000)})}\n```"), "chat", fragment=FRAGMENT)
+    as_json = {"text": {"format": {"type": "json_object"}}}
+    for label, profile, client, fields, chunks, hooks in (
+        ("stop sequences", plain.derive(refused_fields=("stop",)), "messages", {"stop_sequences": ["\n\nUser:"]}, text, {}),
+        ("JSON in a code fence", plain.derive(formats=()), "responses", as_json, fenced, {}),
+        ("arguments that all need mending", plain, "responses", _TOOL, _mendable(2000), {}),
+        ("custom-tool input", plain, "responses", CUSTOM_TOOL, frames("chat", "custom"), {}),
+        ("`text_filter=PatternFilter`", plain, "responses", {}, text, {"text_filter": PatternFilter(r"sk-\w+")}),
+        ("`on_call`", plain, "responses", {}, call, {"on_call": lambda call: None}),
+    ):
+        race(label, partial(translate, profile, client, request(client) | fields, chunks, **hooks), per=len(chunks))
+    race_table("Hooks and mends, on a request of 200 agent turns")
+    body = encode(request("responses", turns=200) | {"temperature": 0.5})
+    scrub = partial(begin, "responses", "chat", body, on_request=lambda request: request.map_text(str.strip))
+    race("`on_request` with `map_text`", scrub, unit="ms")
+    race("a refusal, mended and begun again", partial(_mend_refusal, body), unit="ms")
+
+
+def _mend_refusal(body):
+    bridge = Bridge("responses", "chat")
+    exchange = bridge.begin(body)
+    exchange.reply(400, encode({"error": {"message": "Unsupported parameter: 'temperature'", "param": "temperature"}}))
+    return bridge.begin(body, mends=[exchange.mend(exchange.ending.error)])
 
 
 def interfaces():
-    print("\nOther ways in")
+    race_table("Other ways in")
     body, text = request("responses"), frames("chat")
     for protocol in PROTOCOLS:
         chunks = frames(protocol)
@@ -96,19 +172,7 @@ def interfaces():
     blocks = [joined[at : at + 4096] for at in range(0, len(joined), 4096)]
     race("bytes in 4 KB reads, an event", partial(translate, "chat", "responses", body, blocks), per=len(text))
     counted = render(turn("text", 2000), "chat", fragment=FRAGMENT, quirks=["usage_repeated"])
-    work = "chat", "responses", body, counted
-    race(
-        "usage in every chunk, an event",
-        partial(translate, *work),
-        peers.stream_jobs(*work),
-        per=len(counted),
-    )
-    custom = frames("chat", "custom")
-    race(
-        "custom-tool input, an event",
-        partial(translate, "chat", "responses", body | CUSTOM_TOOL, custom),
-        per=len(custom),
-    )
+    race_stream("usage in every chunk, an event", "chat", "responses", body, counted)
     for label, chunks in ("one event a read", text), ("4 KB reads", blocks):
         race(
             f"SSEDecoder, {label}",
@@ -147,7 +211,7 @@ def whole_bodies():
 
 def growth():
     """Ten and a hundred times the usual size. Flat rows mean linear cost."""
-    print(f"\n{'Growth':34}{'µs a unit at 1x, 10x, 100x':>27}{'peak bytes a unit':>27}")
+    table("Growth, a unit", "µs at 1x", "10x", "100x", "Peak bytes at 1x", "10x", "100x")
     body = request("responses")
 
     def stream_of(chunks, extra=()):
@@ -181,10 +245,8 @@ def growth():
         ),
     ):
         jobs = {count: job(count) for count in (usual, 10 * usual, 100 * usual)}
-        times = "".join(f"{1e6 * seconds / count:9.2f}" for count, seconds in fastest(jobs, 3).items())
-        print(
-            f"{label:34}{times}{''.join(f'{_traced(job)[1] / count:9.0f}' for count, job in jobs.items())}", flush=True
-        )
+        times = [f"{1e6 * seconds / count:.2f}" for count, seconds in fastest(jobs, 3).items()]
+        row(label, *times, *[f"{_traced(job)[1] / count:.0f}" for count, job in jobs.items()])
 
 
 def _chat(*deltas):
@@ -279,3 +341,17 @@ def _traced(job):
     tracemalloc.stop()
     del result
     return memory
+
+
+def main():
+    """Returns the rows of the long streams, for the chart."""
+    rows = streams(2000)
+    streams(2000, ("text",), OTHER_DIRECTIONS)
+    streams(20, ("text",))
+    for section in open_models, requests, features, interfaces, growth, footprint:
+        section()
+    return rows
+
+
+if __name__ == "__main__":
+    main()

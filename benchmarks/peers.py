@@ -1,6 +1,6 @@
 """Other Python translators, doing the same bytes-to-bytes work with no I/O, logging or costing.
 
-llm-rosetta covers every direction. litellm and openai-agents are entered where they are faster than it.
+llm-rosetta covers every protocol but Converse. litellm and openai-agents are entered where they are faster than it.
 """
 
 import json
@@ -12,11 +12,11 @@ from .workloads import MODEL, encode
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 INSTALLED = all(map(find_spec, ("llm_rosetta", "litellm", "agents")))
-_FORMATS = {"chat": "openai_chat", "responses": "openai_responses", "messages": "anthropic"}
+_FORMATS = {"chat": "openai_chat", "responses": "openai_responses", "messages": "anthropic", "gemini": "google"}
 
 
 def stream_jobs(upstream, client, request, frames):
-    if not INSTALLED:
+    if not INSTALLED or upstream not in _FORMATS:
         return {}
     from litellm.llms.anthropic.messages.responses_adapters import streaming_iterator
     from llm_rosetta import ConversionPipeline
@@ -30,7 +30,7 @@ def stream_jobs(upstream, client, request, frames):
 
     def rosetta():
         pipeline = ConversionPipeline(_FORMATS[client], _FORMATS[upstream])
-        pipeline.convert_request(request)
+        pipeline.convert_request({"model": MODEL} | request)
         processor, spell = pipeline.create_stream_processor(), SSE_FORMATTERS[_FORMATS[client]]
         return [spell(out).encode() for event in events() for out in processor.process_chunk(event)]
 
@@ -41,7 +41,7 @@ def stream_jobs(upstream, client, request, frames):
 
 
 def request_jobs(client, upstream, body):
-    if not INSTALLED:
+    if not INSTALLED or upstream not in _FORMATS:
         return {}
     from agents.models.chatcmpl_converter import Converter
     from litellm.completion_extras.litellm_responses_transformation import transformation as chat_to_responses
@@ -67,7 +67,10 @@ def request_jobs(client, upstream, body):
             "litellm": messages_to_responses.LiteLLMAnthropicToResponsesAPIAdapter().translate_request
         },
     }.get((client, upstream), {})
-    return {name: lambda convert=convert: encode(convert(json.loads(body))) for name, convert in converters.items()}
+    return {
+        name: lambda convert=convert: encode(convert({"model": MODEL} | json.loads(body)))
+        for name, convert in converters.items()
+    }
 
 
 def decoder_jobs(chunks):
