@@ -37,7 +37,6 @@ from .workloads import (
     turn,
 )
 
-_PROFILES = {"gemini": "gemini-api"}
 _GEMINI_PATH = "/v1beta/models/gemini-2.5-flash:streamGenerateContent?alt=sse"
 CUSTOM_TOOL = {"tools": [{"type": "custom", "name": "write"}]}
 _SIZES = {"type": "object", "properties": {"sizes": {"type": "array", "items": {"type": "integer"}}}}
@@ -80,7 +79,7 @@ def race(label, ours, others=None, *, per=1, unit="µs", runs=7):
 
 
 def begin(client, upstream, body, **options):
-    bridge = Bridge(client, _PROFILES.get(upstream, upstream), **options)
+    bridge = Bridge(client, "gemini-api" if upstream == "gemini" else upstream, **options)
     return bridge.begin(body, path=_GEMINI_PATH if client == "gemini" else None)
 
 
@@ -119,7 +118,8 @@ def open_models():
     race_table("An open model with tools declared, from Chat: CPU time an event")
     written = f"<tool_call>{json.dumps({'name': 'write', 'arguments': {'text': prose(8000)}})}</tool_call>"
     for label, part in (
-        ("HTML and code", markup(8000)),
+        ("HTML and code in a fence", f"Here it is:\n\n```html\n{markup(8000)}\n```\n"),
+        ("HTML and code with no fence", markup(8000)),
         ("reasoning in `<think>` tags", f"<think>{prose(8000)}</think>Done."),
         ("a call that writes HTML and code", Call("write", {"text": markup(8000)})),
         ("a call written as text", written),
@@ -135,7 +135,14 @@ def features():
     fenced = render(Turn(f"```json\n{json.dumps({'text': prose(8000)})}\n```"), "chat", fragment=FRAGMENT)
     as_json = {"text": {"format": {"type": "json_object"}}}
     for label, profile, client, fields, chunks, hooks in (
-        ("stop sequences", plain.derive(refused_fields=("stop",)), "messages", {"stop_sequences": ["\n\nUser:"]}, text, {}),
+        (
+            "stop sequences",
+            plain.derive(refused_fields=("stop",)),
+            "messages",
+            {"stop_sequences": ["\n\nUser:"]},
+            text,
+            {},
+        ),
         ("JSON in a code fence", plain.derive(formats=()), "responses", as_json, fenced, {}),
         ("arguments that all need mending", plain, "responses", _TOOL, _mendable(2000), {}),
         ("custom-tool input", plain, "responses", CUSTOM_TOOL, frames("chat", "custom"), {}),

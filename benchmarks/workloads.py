@@ -21,7 +21,7 @@ LINES = [
     '<form><input type="text" name="q"></form>\n',
     "  for (let i = 0; i < rows.length; i++) { sum += rows[i][1]; }\n",
     "  const names: Array<string> = items.map((item) => item.name);\n",
-    "The list is sorted in place, so `rows[0]` is the smallest.\n\n",
+    "The list is sorted in place, so rows[0] is the smallest.\n\n",
 ]
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "text": {"type": "string"}}}
 

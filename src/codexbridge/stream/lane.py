@@ -7,7 +7,6 @@ decides nothing: whatever it does not recognise takes the general path.
 """
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -26,12 +25,12 @@ _RUN_BEFORE_LANE = 2  # the second frame shows what varies besides the fragment
 _WORTHWHILE_BYTES = 256
 _LONGEST_FRAME = 8192  # a longer one gains little, and matching it would take many times its size in memory
 _BACKSLASH = ord("\\")
-_STRING = rb'(?!")(?P<text>[^"\\\x00-\x1f]*(?:\\.[^"\\\x00-\x1f]*)*)'
+_STRING = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)*+)'
 # Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
 _ARGUMENTS = rb"(?!\{|\\u007[bB])" + _STRING
 _SAME_STRING = rb"(?P=text)"
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
-_ANY_VALUE = {"number": rb"(?:[1-9]\d{0,17}|0)", "word": rb"[\w-]*"}
+_ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
 _Gap: TypeAlias = tuple[int, int, bytes]  # where a frame may differ from the remembered one, and the pattern there
 
 
@@ -72,8 +71,8 @@ class Lane:
         "_head",
         "_hole",
         "_is_open",
-        "_match",
         "_numbering",
+        "_pattern",
         "_tail",
         "_trigger",
         "block",
@@ -91,8 +90,8 @@ class Lane:
         self.forwards = False  # the client gets the frame itself
         self.last_frame = b""  # the last that it recognised
         self._is_open = False
-        self._trigger: Callable[[bytes], object] | None = None
-        self._escape_trigger: Callable[[bytes], object] | None = None
+        self._trigger: re.Pattern[bytes] | None = None
+        self._escape_trigger: re.Pattern[bytes] | None = None
         self._carried = bytearray()
         self._head = self._tail = b""  # of the event, around its string
         self._numbering: Writer | None = None
@@ -102,15 +101,14 @@ class Lane:
             if gap_start > position:
                 expected.append(frame[position:gap_start])
             position = gap_end
-        self._match, self._fixed, self._hole = _matcher(tuple(shape))
+        self._pattern, self._fixed, self._hole = _matcher(tuple(shape))
         self._expected = tuple(expected)
 
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
         size = len(frame)
-        recognise, fixed = self._match, self._fixed
-        match = recognise(frame) if size <= _LONGEST_FRAME and size <= self.room else None
-        if match is None or fixed(groups := match.groups()) != self._expected:
+        match = self._pattern.fullmatch(frame) if size <= _LONGEST_FRAME and size <= self.room else None
+        if match is None or self._fixed(groups := match.groups()) != self._expected:
             return None
         data: bytes
         data = spelled = groups[self._hole]
@@ -124,7 +122,7 @@ class Lane:
             spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
         self.room -= size
         self.last_frame = frame
-        if not self._is_open or (trigger is not None and trigger(data)):
+        if not self._is_open or (trigger is not None and trigger.search(data)):
             return data.decode()
         self._carried += data
         if (writer := self._numbering) is not None:
@@ -184,7 +182,7 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
         gaps.sort()
     # Some providers pad a frame with spaces around its last brace.
     frame_end = frame[len(frame.rstrip(b"\r\n")) :]
-    gaps.append((len(json[:-1].rstrip(b" ")), 0, rb" *\} *" + frame_end))
+    gaps.append((len(json[:-1].rstrip(b" ")), 0, rb" *+\} *+" + frame_end))
     return Lane(frame, gaps, block, room)
 
 
@@ -199,8 +197,8 @@ def _volatile_gaps(frame: bytes, before: bytes, keys: tuple[bytes, ...]) -> list
 
 
 @lru_cache(256)
-def _trigger(patterns: tuple[bytes, ...]) -> Callable[[bytes], object] | None:
-    return re.compile(b"|".join(patterns)).search if patterns else None
+def _trigger(patterns: tuple[bytes, ...]) -> re.Pattern[bytes] | None:
+    return re.compile(b"|".join(patterns)) if patterns else None
 
 
 def _places_of(literal: bytes, data: bytes) -> list[int]:
@@ -212,7 +210,7 @@ def _places_of(literal: bytes, data: bytes) -> list[int]:
 
 
 @lru_cache(256)
-def _matcher(shape: tuple[tuple[int, bytes], ...]) -> tuple[Callable[[bytes], re.Match[bytes] | None], Any, int]:
+def _matcher(shape: tuple[tuple[int, bytes], ...]) -> tuple[re.Pattern[bytes], Any, int]:
     """Fixed stretches are matched by length and compared afterwards, so streams with other ids share a pattern."""
     pattern, groups, hole = b"", 0, 0
     for length, gap in shape:
@@ -220,4 +218,4 @@ def _matcher(shape: tuple[tuple[int, bytes], ...]) -> tuple[Callable[[bytes], re
         groups += bool(length)
         if gap.endswith(_STRING):
             hole, groups = groups, groups + 1
-    return re.compile(pattern).fullmatch, itemgetter(*(group for group in range(groups) if group != hole)), hole
+    return re.compile(pattern), itemgetter(*(group for group in range(groups) if group != hole)), hole

@@ -240,7 +240,7 @@ class Machine(Moves):
         """Whether the call can be closed. `final` says that the model finished it, so that no arguments mean `{}`."""
         if call.input is not None:
             return self._settle_custom(call, call.input, final=final)
-        if not final and call.braces is not None and not call.braces.has_closed(call.content):
+        if not final and (not call.content or (call.braces is not None and not call.braces.has_closed(call.content))):
             return False
         if final and not call.content.strip():
             self._write_open(call, "{}")
