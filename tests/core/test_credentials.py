@@ -8,7 +8,7 @@ import pytest
 
 from codexbridge.testing import Failure, opening
 
-from .helpers import ask, bridge, profile, relay, said
+from .helpers import ask, bridge, finished, message_item, profile, relay, responses_events, said, sse
 
 HEAD, TAIL = "Zq7Xw2Lm9R", "Tk4Vb8Nc3Y"
 SECRET = f"{HEAD}/+{TAIL}="
@@ -115,6 +115,12 @@ def test_a_key_in_a_finish_reason_is_blanked(client, upstream, usual, stream):
     assert f'"{usual}"'.encode() in data
     data = data.replace(f'"{usual}"'.encode(), f'"refused {SPELLINGS["an escaped slash"]}"'.encode())
     assert_hidden(exchange, relay(exchange, data) if stream else exchange.reply(200, data))
+
+
+def test_a_key_in_the_reason_for_an_incomplete_response_is_blanked():
+    exchange = begun("responses", "responses", True, SECRET)
+    events = responses_events(*finished(message_item("A")), status="incomplete", incomplete_details={"reason": SECRET})
+    assert_hidden(exchange, relay(exchange, sse(*events)))
 
 
 def test_a_request_does_not_show_its_credentials_when_it_is_printed():

@@ -291,8 +291,9 @@ class ResponsesReader(Reader):
             raise ReportedError(self._error or told or UpstreamError(f"The upstream's response ended as {status}."))
         self._read_unfinished(response.output or [])
         if status == "incomplete":
-            filtered = response.incomplete_details and response.incomplete_details.reason == "content_filter"
-            transcript.finish("content_filter" if filtered else "length")
+            why = response.incomplete_details.reason if response.incomplete_details else None
+            self.is_failing = why not in (None, "content_filter", "max_output_tokens")
+            transcript.finish("content_filter" if why == "content_filter" else "length")
         else:
             transcript.finish("pause" if response.end_turn is False else "stop")
 
