@@ -5,6 +5,7 @@ llm-rosetta covers every protocol but Converse. litellm and openai-agents are en
 
 import json
 import os
+from functools import partial
 from importlib.util import find_spec
 
 from .workloads import MODEL, encode
@@ -67,10 +68,11 @@ def request_jobs(client, upstream, body):
             "litellm": messages_to_responses.LiteLLMAnthropicToResponsesAPIAdapter().translate_request
         },
     }.get((client, upstream), {})
-    return {
-        name: lambda convert=convert: encode(convert({"model": MODEL} | json.loads(body)))
-        for name, convert in converters.items()
-    }
+
+    def run(convert):
+        return encode(convert({"model": MODEL} | json.loads(body)))
+
+    return {name: partial(run, convert) for name, convert in converters.items()}
 
 
 def decoder_jobs(chunks):

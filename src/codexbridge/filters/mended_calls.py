@@ -12,8 +12,8 @@ from .text_calls.typed import offered_name
 
 # What chat templates put around a name: harmony's and others' special tokens, Mistral's markers, and Kimi's counter.
 _TEMPLATE_TOKENS = (
-    r"<\|channel\|>(commentary|analysis|final)?( to=)?|<\|constrain\|> ?json|<[|｜][\w▁]+[|｜]>"  # noqa: RUF001
-    r"|\[(TOOL_CALLS|ARGS)\]|</?tool_call>|:\d+$"
+    r"<\|channel\|>(commentary|analysis|final)? ?(json|to=)?|<\|constrain\|> ?json|<\|start\|>assistant"
+    r"|<[|｜][\w▁]+[|｜]>|<\|tool_call>call:|\[(TOOL_CALLS|ARGS)\]|</?tool_call>|</arg_value>|:\d+$"  # noqa: RUF001
 )
 _LONGEST_NAME = 256
 

@@ -83,8 +83,12 @@ def _kinds(schema: Json) -> frozenset[str]:
     given = schema.get("type")
     if isinstance(given, str):
         return frozenset([given.lower()])
-    is_list = isinstance(given, list) and len(given) <= _MOST_SCHEMAS
-    return frozenset(str(name).lower() for name in given or ()) if is_list else _ANY_KIND
+    if isinstance(given, list) and len(given) <= _MOST_SCHEMAS:
+        return frozenset(str(name).lower() for name in given)
+    choices = schema.get("enum")
+    if given is None and isinstance(choices, list) and all(type(choice) is str for choice in choices):
+        return frozenset(["string"])
+    return _ANY_KIND
 
 
 def _schema_below(schema: Json, key: str | None) -> Any:
