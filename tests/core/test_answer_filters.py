@@ -129,6 +129,19 @@ def test_a_stop_keeps_earlier_calls_and_the_token_counts():
     assert (turn.text, [call.arguments for call in turn.calls], turn.usage) == ("EN", ['{"a": "END"}'], Usage(5, 7))
 
 
+@pytest.mark.parametrize(("text", "sources"), [("One E", 1), ("One END two", 0)])
+def test_a_source_is_kept_unless_it_follows_a_stop(text, sources):
+    cited = {"type": "url_citation", "url_citation": {"url": "https://example.com", "title": "A"}}
+    data = chat_stream(chunk(content=text), chunk(annotations=[cited]))
+    reply = whole("chat", profile("chat", repair=True, fields={}), data, stop="END")
+    assert len(reply["choices"][0]["message"].get("annotations") or []) == sources
+
+
+def test_a_failure_before_any_stop_is_still_a_failure():
+    turn = told("chat", "responses", "One E", ending="error", stop="END")
+    assert (turn.text, turn.ending) == ("One E", "error")
+
+
 def test_a_profile_can_leave_stop_sequences_unmet():
     assert told("chat", profile("responses", emulates_stop=False), "a END b", stop="END").text == "a END b"
 
@@ -153,7 +166,12 @@ def test_a_fence_stays_where_no_format_was_asked_for_in_words_or_the_turn_goes_o
     text = '```json\n{"a": 1}\n```'
     assert told("responses", IN_WORDS, text).text == told("responses", "chat", text, **AS_JSON).text == text
     assert told("responses", IN_WORDS, text, Call("add"), **AS_JSON).text == text
-    assert told("responses", profile("messages", formats=()), text, **AS_JSON).text == '{"a": 1}'
+
+
+@pytest.mark.parametrize("protocol", ["messages", "responses", "gemini-api", "converse"])
+def test_json_leaves_its_fence_on_every_protocol(protocol):
+    turn = told("chat", profile(protocol, formats=()), "```json\n[1]\n```", response_format={"type": "json_object"})
+    assert turn.text == "[1]"
 
 
 def test_bare_json_streams_at_once():

@@ -381,6 +381,22 @@ def test_every_client_gets_the_call_and_a_diagnostic(client, upstream, stream):
     assert "output.text_call" in begun.record.diagnostics
 
 
+@pytest.mark.parametrize("upstream", ["chat", "messages", "responses", "converse"])
+@pytest.mark.parametrize("method", ["generateContent", "streamGenerateContent?alt=sse"])
+def test_a_gemini_client_gets_the_call(upstream, method):
+    body = {"contents": [{"parts": [{"text": "Go."}]}], "tools": [{"functionDeclarations": [{"name": "sh"}]}]}
+    begun = bridge("gemini", upstream).begin(body, path=f"/v1beta/models/m:{method}")
+    turn = read(begun.reply(200, said(upstream, f"On it.{QWEN}", stream="sse" in method)).body, "gemini")
+    assert (turn.text, ran(turn)) == ("On it.", [LS])
+
+
+@pytest.mark.parametrize(("repair", "calls"), [(False, []), (True, [LS])])
+def test_a_client_of_the_providers_protocol_gets_the_call_only_with_repair(repair, calls):
+    tool = {"type": "function", "function": {"name": "sh"}}
+    begun = bridge("chat", profile("vllm", repair=repair)).begin(ask("chat", tools=[tool], stream=True))
+    assert ran(read(relay(begun, said("chat", QWEN)), "chat")) == calls
+
+
 def test_calls_in_two_blocks_both_run():
     turn = told(said("messages", Text(HERMES), Text(QWEN)), "messages")
     assert (turn.text, ran(turn)) == ("", [LS, LS])

@@ -27,7 +27,8 @@ class FencedJson(HoldsToTheEnd):
     def write(self, block: Block, text: str) -> None:
         if block is not self._text:
             self.release()
-            self._text, self._is_bare = block, None if block.kind == "text" else True
+            self._text = block
+            self._is_bare = None if block.kind == "text" else True
         if self._is_bare is None and not text.isspace():
             self._is_bare = text.lstrip()[0] in '{["'
         if self._is_bare:
@@ -38,7 +39,8 @@ class FencedJson(HoldsToTheEnd):
 
     def release(self) -> None:
         if self._held and self._text is not None:
-            text, self._held = self._held.decode(), bytearray()
+            text = self._held.decode()
+            self._held.clear()
             self.next.write(self._text, text)
             self._catch_up()
 
@@ -53,10 +55,10 @@ class FencedJson(HoldsToTheEnd):
     def _unwrap(self) -> None:
         # With two fences, what lies between the outer marks is no JSON, so neither is picked.
         before, _, rest = self._held.decode().partition("```")
-        inside, closed, after = rest.rpartition("```")
+        inside, _, after = rest.rpartition("```")
         inside = re.sub(r"(?i)\Ajson[5c]?\b", "", inside.strip("`").strip()).strip()
         try:
-            loads(inside if closed else "")
+            loads(inside)
         except ValueError:
             return
         self._held = bytearray(inside.encode())

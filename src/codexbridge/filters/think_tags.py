@@ -44,15 +44,14 @@ class ThinkTags(Filter):
         self._lone: LoneTag | None = None
 
     def write(self, block: Block, text: str) -> None:
+        if self._lone is not None and block is not self._text:
+            self.release()
         if self._state == "done" or block.kind != "text":
-            if self._lone is not None:
-                self.release()
             self._has_reasoned = self._has_reasoned or block.kind == "reasoning"
             self.next.write(block, text)
             return
-        if self._lone is not None and block is not self._text:
-            self.release()
-        text, self._held, self._text = self._held + text, "", block
+        text = self._held + text
+        self._held, self._text = "", block
         if self._state == "before" and self._lone is None:
             text = self._open(text)
         if self._lone is not None:
@@ -68,7 +67,8 @@ class ThinkTags(Filter):
     def release(self) -> None:
         held, self._held = self._held, ""
         if self._lone is not None:
-            held, self._lone, self._state = self._lone.text.decode(), None, "done"
+            held = self._lone.text.decode()
+            self._lone, self._state = None, "done"
         if held and self._state == "inside":
             self._write_thought(held)
         elif held and self._text is not None:
@@ -105,7 +105,8 @@ class ThinkTags(Filter):
         """Returns the answer, once it is known where that begins."""
         if (parts := lone.split(text)) is None:
             return ""
-        self._lone, (thought, answer) = None, parts
+        self._lone = None
+        thought, answer = parts
         if not thought:
             return answer
         self.context.log.repaired("output.lone_think_tag", "output", "the text before </think> became reasoning")

@@ -86,17 +86,15 @@ class TextCalls(HoldsToTheEnd):
         if passage is None or block.kind not in ("text", "reasoning"):
             return passage
         is_text = block.kind == "text"
-        self._carried = (
-            passage.block,
-            len(passage.block.content),
-            self._scanner.quoting.unread if is_text else self._thought,
-        )
+        record = self._scanner.quoting.unread if is_text else self._thought
+        self._carried = (passage.block, len(passage.block.content), record)
         return passage.unless(self._stems.trigger) if is_text else passage
 
     def _note_carried(self) -> None:
         if self._carried is not None:
-            (block, start, record), self._carried = self._carried, None
+            block, start, record = self._carried
             record += block.content[start:]
+            self._carried = None
 
     def _pass_on(self, text: str) -> None:
         if text and self._held_in is not None:
@@ -133,7 +131,8 @@ class TextCalls(HoldsToTheEnd):
 
     def _hide_echoes(self) -> None:
         """Beside real calls, markup never runs. It is hidden if it only repeats them."""
-        (markup, written), self._echo = self._echo, ("", [])
+        markup, written = self._echo
+        self._echo = ("", [])
         if self._are_echoes(self._held_calls()):
             self._scanner.give_up()
             self._catch_up()

@@ -16,6 +16,7 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 _PYTHON_ESCAPES = {'"': r"\"", r"\'": "'", r"\x": r"\u00"}
 _PARTNERS = {"[": "]", "{": "}", "(": ")"}
 _MOST_NESTING = 32  # of elements, which are read by recursion
+_MINIMAX_TAG = "]<]minimax[>[<"
 MINIMAX_TOKEN = r"\]?<\]minimax\[>\["  # its first bracket may have been passed on as text
 
 
@@ -183,8 +184,8 @@ def _member(cursor: Cursor) -> str:
 def _elements(cursor: Cursor, depth: int) -> Value:
     members = []
     while tag := cursor.take(rf"{MINIMAX_TOKEN}<(?P<key>[\w$.:-]+)>"):
-        closing = f"]<]minimax[>[</{tag['key']}>"
-        end = cursor.text.find("]<]minimax[>[<", cursor.at)
+        closing = f"{_MINIMAX_TAG}/{tag['key']}>"
+        end = cursor.text.find(_MINIMAX_TAG, cursor.at)
         if end < 0 or not depth:
             raise UndecidedError
         if cursor.text.startswith(closing, end):
