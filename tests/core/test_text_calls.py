@@ -324,6 +324,23 @@ def test_json_in_markup_is_mended_like_real_arguments():
     assert outcome(HERMES.replace('"ls"}', '"ls",},')) == ("", [LS])
 
 
+def test_a_value_among_strings_that_look_like_numbers_is_a_string():
+    tools = [{"type": "function", "name": "sh", "parameters": {"properties": {"mode": {"enum": ["1", "2"]}}}}]
+    assert outcome(qwen(mode="1"), tools=tools) == ("", [("sh", {"mode": "1"})])
+
+
+@pytest.mark.parametrize(
+    "name", ["sh<|channel|>commentaryjson", "sh<|end|><|start|>assistant", "sh</arg_value>", "<|tool_call>call:sh"]
+)
+def test_markup_is_cut_from_the_name_of_a_real_call(name):
+    assert ran(told(chat_stream(piece('{"cmd": "ls"}', name, id="c1")))) == [LS]
+
+
+def test_a_call_runs_after_a_long_fence_that_holds_markup():
+    before = "Here:\n```html\n" + "<td><tool_call>a</td>\n" * 30 + "```\n"
+    assert outcome(before + QWEN) == (before, [LS])
+
+
 def test_each_call_of_a_list_is_mended_by_itself():
     text = '<tool_call>[{"name": "sh", "arguments": {"cmd": "a\nb"}}, {"name": "note", "arguments": null}]</tool_call>'
     assert outcome(text) == ("", [("sh", {"cmd": "a\nb"}), ("note", {})])

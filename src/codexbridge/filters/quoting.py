@@ -23,6 +23,19 @@ class Quoting:
 
     def is_quoted(self) -> bool:
         """Whether what comes next would be quoted."""
+        self._read()
+        if self._closes_fence(self._line):  # most templates put no line break before a call
+            return False
+        return bool(self._fence or self._ticks or self._is_set_off or _SET_OFF.match(self._line))
+
+    def awaited_mark(self) -> bytes | None:
+        """The character of an open fence, if all text is sure to be quoted until one of those comes."""
+        if self._fence:
+            self._read()
+        mark = self._fence[:1]
+        return mark.encode() if mark and mark not in self._line else None
+
+    def _read(self) -> None:
         for number, piece in enumerate(self.unread.decode().split("\n")):
             if number:
                 self._end_line()
@@ -31,9 +44,6 @@ class Quoting:
                 for run in re.findall("`+", piece):
                     self._ticks = "" if run == self._ticks else self._ticks or run
         self.unread.clear()
-        if self._closes_fence(self._line):  # most templates put no line break before a call
-            return False
-        return bool(self._fence or self._ticks or self._is_set_off or _SET_OFF.match(self._line))
 
     def _closes_fence(self, line: str) -> bool:
         marks = line.strip()

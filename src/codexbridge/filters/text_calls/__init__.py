@@ -85,10 +85,10 @@ class TextCalls(HoldsToTheEnd):
         passage = self.next.passage(block)
         if passage is None or block.kind not in ("text", "reasoning"):
             return passage
-        is_text = block.kind == "text"
-        record = self._scanner.quoting.unread if is_text else self._thought
+        quoting = self._scanner.quoting
+        record = quoting.unread if block.kind == "text" else self._thought
         self._carried = (passage.block, len(passage.block.content), record)
-        return passage.unless(self._stems.trigger) if is_text else passage
+        return passage.unless(quoting.awaited_mark() or self._stems.trigger) if block.kind == "text" else passage
 
     def _note_carried(self) -> None:
         if self._carried is not None:
