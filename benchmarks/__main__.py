@@ -9,14 +9,9 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("--chart", type=Path, help="where to draw the long streams' chart; needs the peers")
 args = parser.parse_args()
 
-rows = core.streams(2000)
+rows = core.main()
 if args.chart:
     args.chart.write_text(chart.draw(rows), encoding="utf-8")
-core.streams(20, kinds=("text",))
-core.requests()
-core.interfaces()
-core.growth()
-core.footprint()
 io_layers.in_process()
 gateway.main()
 stores.main()

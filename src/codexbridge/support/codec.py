@@ -7,6 +7,9 @@ whatever it refuses gets a second reading from the standard library.
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from types import GenericAlias
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 import msgspec
@@ -33,12 +36,16 @@ def _as_json(value: object) -> object:
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder(enc_hook=_as_json).encode
-_SHORT = 4096
+_SHORT, _LONG = 4096, 65536
+_USUAL_DEPTH = 14
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> Any:
     """Parse JSON, or raise ValueError. A lone surrogate becomes U+FFFD."""
+    if len(data) > _LONG and depth >= _USUAL_DEPTH:
+        with suppress(ValueError, RecursionError):
+            return _shallow_decoder().decode(data)
     try:
         value = _decode(data)
     except (ValueError, RecursionError):
@@ -101,6 +108,16 @@ def check_depth(value: object, depth: int) -> None:
             return
         level = members
     raise ValueError(f"nested deeper than the limit of {depth}")
+
+
+@cache
+def _shallow_decoder() -> msgspec.json.Decoder[Any]:
+    """Its type takes only objects of the usual depth, so what it decodes needs no walk to check that."""
+    scalar: Any = str | int | float | bool | None
+    shallower = deeper = scalar
+    for _ in range(_USUAL_DEPTH - 1):  # with lists directly in lists too, the type would be far too large
+        shallower, deeper = deeper, scalar | GenericAlias(dict, (str, deeper | GenericAlias(list, shallower)))
+    return msgspec.json.Decoder(deeper)
 
 
 def _may_be_deeper(data: bytes | bytearray | str, depth: int) -> bool:

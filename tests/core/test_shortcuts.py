@@ -1,0 +1,68 @@
+"""Each shortcut gives what the long way would."""
+
+import json
+
+import pytest
+
+from codexbridge import Bridge, SSEDecoder
+from codexbridge.filters.json_mender import JsonMender
+from codexbridge.filters.shapes import Shape
+from codexbridge.support.codec import loads
+from codexbridge.testing import Turn, render
+
+PADDING = "x" * 70_000
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 5000, PADDING], ids=["short", "middling", "long"])
+@pytest.mark.parametrize("limit", [5, 13, 14, 15, 128])
+@pytest.mark.parametrize("wrappers", ["{", "[", "{[", "[{", "{{["])
+def test_the_depth_limit_is_exact_at_every_size(padding, limit, wrappers):
+    def nested(depth):
+        value = 1
+        for level in range(depth - 1):
+            value = {"a": value} if wrappers[level % len(wrappers)] == "{" else [value]
+        return {"padding": padding, "value": value}
+
+    assert loads(json.dumps(nested(limit)).encode(), limit) == nested(limit)
+    with pytest.raises(ValueError, match="nested deeper"):
+        loads(json.dumps(nested(limit + 1)).encode(), limit)
+
+
+def test_a_long_text_keeps_its_numbers():
+    value = {"padding": PADDING, "numbers": [1, 1.0, 10**30, -(10**30), 1e300, True, None]}
+    assert repr(loads(json.dumps(value).encode())) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ['{"n":12,"s":"a"}', '{"n": "12", "s": "1",}', '{"n":12.0,"s":7}', '{"s":"a\nb","n":1 }', '{"n":1"s":"a"}'],
+)
+def test_arguments_are_mended_alike_whole_and_letter_by_letter(arguments):
+    def mended(fragments):
+        mender = JsonMender(Shape.of_arguments({"properties": {"n": {"type": "integer"}, "s": {"type": "string"}}}))
+        return "".join([*map(mender.feed, fragments), mender.close()]), mender.mends
+
+    assert mended([arguments]) == mended(arguments)
+
+
+def test_a_comment_is_no_event_but_empty_data_is():
+    decoder = SSEDecoder()
+    assert decoder.feed(b": still working\n\n") == []
+    assert [event.data for event in decoder.feed(b"data: \n\n")] == [""]
+
+
+@pytest.mark.parametrize("fragment", [1, 2, 3, 4, 7])
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_markup_is_a_call_only_once_a_long_fence_has_closed(fence, fragment):
+    call = '<tool_call>{"name": "run", "arguments": {}}</tool_call>'
+    page = f"{fence}html\n" + "<table><tr><td>a</td></tr></table>\n" * 5
+
+    def reason(text):
+        body = {"model": "qwen3", "stream": True, "input": "Go.", "tools": [{"type": "function", "name": "run"}]}
+        stream = Bridge("responses", "chat").begin(body).stream()
+        for frame in render(Turn(text), "chat", fragment=fragment):
+            stream.feed(frame)
+        return stream.ending.reason
+
+    assert reason(page + call) == "stop"
+    assert reason(f"{page}{fence}\n{call}") == "tool_calls"
