@@ -6,7 +6,9 @@ from typing import Any, Protocol, TypeAlias
 from msgspec import Struct
 
 from .errors import BridgeError, UpstreamError
-from .request.model import Request, ToolKind
+from .request.model import Item, Message, Part, Request, Result, Text, Tool, ToolKind
+
+_MISUSED = "bridge.hook.invalid"
 
 
 class TextFilter(Protocol):
@@ -64,16 +66,25 @@ class Hooks(Struct, frozen=True):
 
 
 def check_edit(result: object, request: Request) -> None:
-    """Refuses a result of `on_request` after which the request would go up without what the hook meant to do."""
+    """Raises where the request would go up without what `on_request`, which returned `result`, meant to do."""
     if isinstance(result, Coroutine):
         result.close()
     if isinstance(result, Awaitable):
-        message = "on_request is a coroutine: await bridge.edit(body), and pass its result to begin as `edited`."
-    elif result is False or (isinstance(result, Request) and result is not request):
-        message = "on_request must change the request in place, or raise RequestError. What it returns is not used."
-    else:
-        return
-    raise BridgeError(message, code="bridge.hook.invalid", path="on_request")
+        raise misused("on_request", "for a coroutine, await bridge.edit(body) and pass that to begin as `edited`")
+    if result is False or (isinstance(result, Request) and result is not request):
+        raise misused("on_request", "it must change the request in place, or raise RequestError")
+    if not (all(map(_is_item, request.items)) and all(isinstance(tool, Tool) for tool in request.tools)):
+        raise misused("on_request", "items, parts and tools must be those of codexbridge.neutral, and texts strings")
+
+
+def _is_item(item: object) -> bool:
+    if isinstance(item, Message | Result):
+        return all(isinstance(part.text, str) if type(part) is Text else isinstance(part, Part) for part in item.parts)
+    return isinstance(item, Item)
+
+
+def misused(hook: str, advice: str) -> BridgeError:
+    return BridgeError(f"{hook}: {advice}.", code=_MISUSED, path=hook)
 
 
 def screened(error: UpstreamError, text_filters: Sequence[Callable[[], TextFilter]]) -> UpstreamError:
@@ -94,8 +105,8 @@ def screened(error: UpstreamError, text_filters: Sequence[Callable[[], TextFilte
 
 def hook_failed(name: str, fault: BaseException) -> UpstreamError:
     """The client is not told what the exception says, as that may quote what the hook was to hide."""
-    error = UpstreamError(
-        f"The {name} hook raised {type(fault).__name__}.", code="hook_failed", status=500, fault="host"
-    )
+    is_ours = isinstance(fault, BridgeError) and fault.code == _MISUSED
+    message = str(fault) if is_ours else f"The {name} hook raised {type(fault).__name__}."
+    error = UpstreamError(message, code="hook_failed", status=500, fault="host")
     error.__cause__ = fault
     return error

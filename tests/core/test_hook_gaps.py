@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from codexbridge import Bridge, BridgeError, PatternFilter
+from codexbridge import Bridge, BridgeError, PatternFilter, RequestError, neutral
 from codexbridge.testing import Call, Turn, opening, render
 
 SECRET = "sk-0123456789"
@@ -49,10 +49,36 @@ def test_a_predicted_output_and_a_providers_own_reasoning_state_are_redacted():
     assert (SECRET.encode() in sent.body, b"[redacted]" in sent.body) == (False, True)
 
 
-@pytest.mark.parametrize("hook", [lambda request: False, lambda request: replace(request, items=[])])
-def test_a_request_hook_whose_result_would_be_ignored_fails_closed(hook):
-    with pytest.raises(BridgeError, match="in place"):
+@pytest.mark.parametrize(
+    ("hook", "advice"),
+    [
+        (lambda request: False, "in place"),
+        (lambda request: replace(request, items=[]), "in place"),
+        (lambda request: request.items.append({"role": "system", "content": "Be kind."}), "neutral"),
+        (lambda request: request.items.append(neutral.Message("system", "Be kind.")), "neutral"),
+        (lambda request: request.tools.append({"name": "ls"}), "neutral"),
+        (lambda request: request.map_text(lambda text: None), "strings"),
+    ],
+)
+def test_a_request_hook_whose_work_would_be_lost_fails_closed(hook, advice):
+    with pytest.raises(BridgeError, match=advice):
         Bridge("chat", "chat", on_request=hook).begin(opening("chat"))
+
+
+def refuse(call):
+    raise RequestError("Not today.")
+
+
+@pytest.mark.parametrize(("guard", "told"), [(refuse, "Not today."), (lambda call: True, "it must return None")])
+def test_a_guard_may_raise_to_refuse_and_is_told_what_to_return(guard, told):
+    exchange = Bridge("chat", "chat", on_call=guard).begin(opening("chat", tools=["ls"]))
+    assert told.encode() in exchange.reply(200, *render(Turn(Call("ls")), "chat", stream=False)).body
+
+
+def test_an_error_is_withheld_if_the_filter_breaks_on_it():
+    exchange = Bridge("chat", "chat", text_filter=lambda: 1 / 0).begin(opening("chat"))
+    out = exchange.reply(500, json.dumps({"error": {"message": SECRET}})).body
+    assert (SECRET.encode() in out, b"hook_failed" in out) == (False, True)
 
 
 @pytest.mark.parametrize("item", NATIVE_ITEMS)
@@ -70,6 +96,14 @@ def test_an_error_that_quotes_the_model_is_filtered(client, status):
     exchange = Bridge(client, "chat", text_filter=REDACT).begin(opening(client, stream=True))
     out = exchange.reply(status, b"%bdata: %b\n\n" % (words, error) if status == 200 else error).body
     assert b"Cannot parse: [redacted]" in out
+
+
+def test_text_after_a_call_keeps_its_citation_behind_a_guard():
+    exchange = Bridge("responses", "chat", on_call=lambda call: None).begin(opening("responses", tools=["ls"]))
+    deltas = [{"toolCall": {"name": "ls"}}, {"text": "See."}, {"citation": {"url": "u"}}, {"finishReason": "stop"}]
+    stream = exchange.deltas()
+    call, message = json.loads(b"".join(map(stream.feed, deltas)) + stream.close())["output"]
+    assert (call["name"], message["content"][0]["annotations"][0]["url"]) == ("ls", "u")
 
 
 def test_garbled_arguments_that_no_hook_has_seen_are_withheld():

@@ -72,6 +72,32 @@ def test_a_failed_search_is_a_failure_and_not_an_invitation_to_invent():
     )
 
 
+@pytest.mark.parametrize("found", [None, ["https://a.example/"], {"results": FOUND}])
+def test_results_of_the_wrong_form_are_the_hosts_fault(found):
+    error = converse("responses", "chat", SEARCHING, found=found)[1].ending.error
+    assert ("list of dicts" in error.message, error.fault) == (True, "host")
+
+
+def test_a_malformed_address_is_in_no_allowed_domain():
+    tools = [{"type": "web_search", "filters": {"allowed_domains": ["a.example"]}}]
+    sent = converse("responses", "chat", SEARCHING, Turn("No."), found=[{"url": "http://[a.example"}], tools=tools)[2]
+    assert sent[1].json["messages"][-1]["content"] == "Nothing was found."
+
+
+def test_what_the_model_said_before_its_search_goes_back_to_it():
+    out, _, sent = converse("responses", "chat", Turn("Looking. ", *SEARCHING.calls), Turn("Sunny."))
+    assert (read(out, "responses").text, sent[1].json["messages"][-2]["content"]) == ("Looking. Sunny.", "Looking. ")
+
+
+@pytest.mark.parametrize(("named", "calls"), [([{"name": "add"}], [("add", '{"a":1}')]), ([], [])])
+def test_a_call_waits_for_its_name_since_it_may_be_a_search(named, calls):
+    body = opening("responses", stream=True) | {"tools": [{"type": "web_search"}, {"type": "function", "name": "add"}]}
+    stream = Bridge("responses", "chat", search_rounds=1).begin(body).deltas()
+    deltas = [{"toolCall": piece} for piece in ({"arguments": '{"a":1}'}, *named)] + [{"finishReason": "tool_calls"}]
+    told = read(b"".join(map(stream.feed, deltas)) + stream.close(), "responses")
+    assert ([(call.name, call.arguments) for call in told.calls], told.ending) == (calls, "stop" if calls else "error")
+
+
 def test_the_clients_own_calls_and_its_own_tool_of_that_name_come_first():
     tools = [{"type": "web_search"}, {"type": "function", "name": "web_search"}]
     turn = Turn(Call("web_search_", {"query": "a"}), Call("web_search", {"mine": 1}))

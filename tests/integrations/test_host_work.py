@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 
 import pytest
 
-from codexbridge import BridgeError, PatternFilter, RequestError
+from codexbridge import BridgeError, PatternFilter, RequestError, UpstreamError
 from codexbridge.integrations import Candidate, Relay, Timeouts, handle, handle_async, searxng
 from codexbridge.store import Conversations, MemoryStore
 from codexbridge.testing import PROTOCOLS, Call, Failure, Paced, Raw, Turn, Usage
@@ -170,6 +170,19 @@ def test_a_hook_is_cancelled_and_can_clean_up_when_the_client_leaves(mode, hook)
     assert (cleaned.wait(10), [record.outcome for record in records]) == (True, ["abandoned"])
 
 
+def test_a_stream_that_opened_during_a_request_hook_ends_whatever_stops_it(caplog):
+    async def run(is_aborted):
+        checked = asyncio.Event()
+        relay = Relay(caller, timeouts=EAGER, on_request=lambda request: checked.wait())
+        answer = await handle_async(relay, "POST", PATHS["responses"], JSON, question(), admit=lambda route: 1 / 0)
+        checked.set()
+        ending = answer.abort(UpstreamError("Stopped.")) if is_aborted else b""
+        return understood(b"".join([piece async for piece in answer]) + ending).failure.message
+
+    assert [asyncio.run(run(is_aborted)) for is_aborted in (True, False)] == ["Stopped.", "The host's code failed."]
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_a_request_hook_that_raises_fails_in_the_clients_form_and_is_logged(ask, upstream, caplog):
     provider = upstream([])
     reply = ask(Relay(provider.candidate, on_request=lambda request: {}["private detail"]))
@@ -207,7 +220,8 @@ def test_hooks_hold_over_failover_mends_searches_and_stored_turns(ask, upstream,
 
     assert [understood(reply.content).text for reply in (first, stored)] == ["It is [redacted]."] * 2
     sent = [request.body for request in (*busy.requests, *provider.requests)]
-    assert len(sent) == 4 + len(searches) and all(b"[redacted]" in body and secret.encode() not in body for body in sent)
+    assert len(sent) == 4 + len(searches)
+    assert all(b"[redacted]" in body and secret.encode() not in body for body in sent)
 
 
 @pytest.mark.parametrize("stream", [True, False])
@@ -224,6 +238,13 @@ def test_a_search_is_one_reply_with_summed_usage(ask, upstream, stream):
 
 
 @pytest.mark.parametrize("stream", [True, False])
+def test_the_guard_sees_the_call_that_follows_a_search(ask, upstream, stream):
+    provider = upstream([SEARCHING, Turn(Call("run", {"cmd": "rm"}))])
+    relay = Relay(provider.candidate, search=lambda query: [], on_call=lambda call: call.fail(f"No {call.name}."))
+    assert "No run." in ask(relay, body=question(stream=stream, tools=SEARCH + TOOLS)).text
+
+
+@pytest.mark.parametrize("stream", [True, False])
 def test_a_failure_after_a_search_is_told(ask, upstream, stream):
     records, provider = [], upstream([SEARCHING, Failure(503, "Busy.")])
     reply = ask(
@@ -235,12 +256,13 @@ def test_a_failure_after_a_search_is_told(ask, upstream, stream):
 
 
 @pytest.mark.parametrize("answer", [Raw(b"Forbidden", 403), Raw(b"<html>")], ids=["json is off", "web page"])
-def test_a_search_server_that_fails_is_an_error_and_rests_no_candidate(ask, upstream, answer):
+def test_a_search_server_that_fails_is_an_error_and_rests_no_candidate(ask, upstream, answer, caplog):
     server, provider = upstream([answer], enforce=False), upstream([SEARCHING, "Hello"])
     search = searxng(f"{server.url}/search/", headers={"authorization": "Bearer search-key"})
     relay = Relay([provider.candidate, lambda request: "spare"], search=search)
     assert "search_failed" in ask(relay, body=question(tools=SEARCH)).text
     assert understood(ask(relay).content).text == "Hello"
+    assert "search.formats" in caplog.text
     asked = server.requests[0]
     assert re.fullmatch(r"/\d+/search", asked.path) and asked.headers["authorization"] == "Bearer search-key"
 
@@ -310,6 +332,27 @@ def test_a_function_that_breaks_fails_over_and_one_that_refuses_does_not(ask, ca
     assert "private detail" in caplog.text and "private detail" not in ask(Relay(broken)).text
     assert "txet" in ask(Relay(lambda request: {"txet": "Hi"})).text
     assert ask(Relay([strict, plain])).json()["error"]["message"] == "Say please."
+
+
+def test_a_functions_calls_need_no_index(ask):
+    calls = [{"name": "run", "arguments": '{"n":'}, {"arguments": "1}"}, {"name": "run", "arguments": '{"n":2}'}]
+    reply = ask(Relay(lambda request: [{"toolCall": call} for call in calls]), body=question(tools=TOOLS))
+    assert [call.arguments for call in understood(reply.content).calls] == ['{"n":1}', '{"n":2}']
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [(None, "not NoneType"), (["a", {"finishReason": "stop"}, "b"], "only usage can follow")]
+)
+def test_a_functions_mistake_is_named(output, cause):
+    assert cause in ask_async(Relay(lambda request: output)).text
+
+
+def test_a_key_function_that_raises_fails_over(ask, upstream, caplog):
+    broken, provider = upstream([], api_key=lambda: {}["private detail"]), upstream(["Hi"], api_key=lambda: "fresh")
+    assert ask(Relay([broken.candidate, provider.candidate])).is_success
+    assert provider.requests[0].headers["authorization"] == "Bearer fresh"
+    reply = ask(Relay(broken.candidate))
+    assert (reply.status_code, "private detail" in reply.text, "private detail" in caplog.text) == (500, False, True)
 
 
 def test_a_function_that_one_request_breaks_still_serves_the_next(ask):

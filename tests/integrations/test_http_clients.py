@@ -16,7 +16,7 @@ import httpx2
 import pytest
 
 from codexbridge import BridgeError, Limits
-from codexbridge.integrations import Candidate, Relay, handle, handle_async
+from codexbridge.integrations import Candidate, Relay, Timeouts, handle, handle_async
 from codexbridge.integrations._aiohttp import OwnSession
 from codexbridge.testing import Paced, Raw, Turn, render
 from tests.integrations.rig import JSON, LONG, PATHS, TLS, eventually, question, understood
@@ -122,6 +122,23 @@ def test_a_closed_client_is_the_hosts_fault(kind, upstream):
     status, body = host.ask(Relay(upstream([]).candidate, on_record=records.append))
     host.close()
     assert (status, b"closed" in body, records[0].fault) == (500, True, "host")
+
+
+@pytest.mark.parametrize("kind", ["httpx2", "aiohttp"])
+def test_a_full_pool_is_the_hosts_fault_and_rests_no_candidate(kind, upstream):
+    async def run():
+        if kind == "aiohttp":
+            http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=1))
+        else:
+            http = httpx2.AsyncClient(verify=TLS, limits=httpx2.Limits(max_connections=1), timeout=httpx2.Timeout(10, pool=0.05))
+        request = relay, "POST", PATHS["responses"], JSON, question(), http
+        async with http, await handle_async(*request):
+            return await handle_async(*request, timeouts=Timeouts(first_output=0.1 if kind == "aiohttp" else 10))
+
+    provider = upstream([Paced(LONG, gap=0.2)])
+    relay = Relay(provider.candidate)
+    assert json.loads(asyncio.run(run()).body)["error"]["code"] == "no_free_connection"
+    assert relay.cooldowns.remaining([provider.candidate.key]) == [0]
 
 
 def test_no_cookie_is_kept(host, upstream):

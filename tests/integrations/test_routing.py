@@ -205,3 +205,34 @@ def test_a_hook_can_choose_the_route_or_refuse(ask):
     relay = Relay({"a": named("a"), "b": named("b")}, on_request=choose)
     assert understood(ask(relay).content).text == "b"
     assert ask(relay, body=question(model="banned")).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [
+        (lambda: Relay("http://127.0.0.1:1/v1"), "base_url=URL"),
+        (lambda: Relay({"m": {"upstream": "ollama"}}), "A candidate is"),
+        (lambda: Relay({"m": []}), "has no candidate"),
+        (lambda: Relay({"m": "ollama", "M": "ollama"}), "letter case"),
+        (lambda: Relay("ollama", timeouts=30), "must be a Timeouts"),
+        (lambda: Candidate("chat", base_url="127.0.0.1:8000"), "needs a base URL"),
+        (lambda: Candidate("chat", base_url="http://127.0.0.1:port"), "needs a base URL"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(make, advice):
+    with pytest.raises(BridgeError, match=advice):
+        make()
+
+
+def test_a_candidates_window_overrules_its_profiles_and_guards_against_a_silent_cut(ask, upstream):
+    assert Candidate("anthropic", api_key="k", context_window=999).window_for("claude-sonnet-4-5") == 999
+    provider = upstream([], "ollama", context_window=100)
+    reply = ask(Relay(provider.candidate), body=question(stream=False, input="word " * 999))
+    assert (reply.json()["error"]["code"], provider.requests) == ("context_length_exceeded", [])
+
+
+def test_codex_gets_a_catalogue_with_each_routes_smallest_window(ask):
+    relay = Relay({"coder": [Candidate(str, context_window=size) for size in (64_000, 32_000)], "*": str})
+    [entry] = ask(relay, method="GET", path="/v1/models?client_version=1").json()["models"]
+    assert (entry["slug"], entry["context_window"], relay.context_window("coder")) == ("coder", 32_000, 32_000)
+    assert (relay.models, ask(relay, method="GET", path="/v1/embeddings").status_code) == (["coder"], 404)

@@ -11,8 +11,10 @@ from itertools import repeat
 import httpx2
 import pytest
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.requests import Request
 from starlette.routing import Route
 
 from codexbridge import Limits
@@ -84,6 +86,35 @@ def test_a_body_over_the_limit_is_refused(content):
     with service(lambda _: "Hi", limits=Limits(request_bytes=10)) as (url, _):
         reply = httpx2.post(f"{url}/v1/responses", content=content, headers={"content-type": "application/json"})
     assert reply.status_code == 413
+
+
+def test_a_compressed_body_is_refused():
+    with service(lambda _: "Hi") as (url, _):
+        reply = httpx2.post(f"{url}/v1/responses", json=question(), headers={"content-encoding": "zstd"})
+    assert (reply.status_code, "compressed" in reply.text) == (415, True)
+
+
+def test_a_services_own_headers_and_background_task_are_kept():
+    done = threading.Event()
+
+    async def route(request):
+        response = await respond(request, Relay(lambda _: "Hi"))
+        response.headers["x-mine"], response.background = "1", BackgroundTask(done.set)
+        return response
+
+    with serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])])) as url:
+        reply = httpx2.post(f"{url}/v1/responses", json=question())
+        assert (reply.headers["x-mine"], understood(reply.content).text, done.wait(10)) == ("1", "Hi", True)
+
+
+def test_a_handler_that_is_cancelled_while_the_body_arrives_is_recorded():
+    async def receive():
+        raise asyncio.CancelledError
+
+    records, scope = [], {"type": "http", "method": "POST", "path": "/v1/responses", "headers": [], "query_string": b""}
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(respond(Request(scope, receive), Relay(lambda _: "Hi"), on_record=records.append))
+    assert records[0].outcome == "abandoned"
 
 
 def silent_after(opening):

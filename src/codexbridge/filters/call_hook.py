@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
-from ..errors import UpstreamError
-from ..hooks import CallHook, ToolCall, hook_failed
+from ..errors import RequestError, UpstreamError
+from ..hooks import CallHook, ToolCall, hook_failed, misused
 from ..request.context import Context
 from ..stream.blocks import Block, CallBlock, Citation
 from ..stream.machine import Machine
@@ -155,11 +155,13 @@ def _approved(call: ToolCall, verdict: object) -> ToolCall:
     if isinstance(verdict, UpstreamError):
         verdict.fault = "host"
         raise verdict
+    if isinstance(verdict, RequestError):  # which is how the other hook refuses
+        raise call.fail(verdict.message)
     if isinstance(verdict, BaseException):
         raise hook_failed("on_call", verdict)
     if not (verdict is None or isinstance(verdict, ToolCall)):  # such as False, which may have been meant as a refusal
-        raise hook_failed("on_call", TypeError("it must return None, a call or call.fail(...)"))
+        raise hook_failed("on_call", misused("on_call", "it must return None, a call or call.fail(...)"))
     approved = verdict or call
     if not (isinstance(approved.arguments, dict) and isinstance(approved.name, str) and approved.name):
-        raise hook_failed("on_call", TypeError("a call needs a name, and a dict of arguments"))
+        raise hook_failed("on_call", misused("on_call", "a call needs a name, and a dict of arguments"))
     return approved

@@ -20,7 +20,7 @@ class Candidate:
 
     `model` is the upstream's name for it, if that differs from the client's. `api_key` is a key, or a function that
     is asked for one on each request; without it, the profile's environment variable is read. `name` is for the log.
-    `context_window` is for Codex's model catalogue, and draws the requests that overflow a smaller one. Candidates
+    `context_window` overrules the profile's, and draws the requests that overflow a smaller one. Candidates
     with a `weight` share the load in that proportion, and the others are their fallbacks. `region`, `project` and
     `resource` fill in a cloud's address.
     """
@@ -42,8 +42,11 @@ class Candidate:
         self.function = upstream if callable(upstream) else None
         if callable(upstream):
             upstream = profile_for(name or str(getattr(upstream, "__name__", type(upstream).__name__)))
+        if not isinstance(upstream, Profile) and (not isinstance(upstream, str) or "://" in upstream):
+            message = 'A candidate is a profile, its name or a function. For a URL: Candidate("chat", base_url=URL).'
+            raise BridgeError(message, code="bridge.upstream.invalid")
         address = {"base_url": base_url, "region": region, "project": project, "resource": resource}
-        changes = {field: value for field, value in address.items() if value}
+        changes = {field: value for field, value in {**address, "context_window": context_window}.items() if value}
         self.profile = profile = as_profile(upstream).derive(**changes) if changes else as_profile(upstream)
         self.model = model
         self.context_window = context_window
@@ -59,7 +62,7 @@ class Candidate:
 
     def window_for(self, model: str) -> int | None:
         """Its context window when a client asks for `model`, if that is known."""
-        return self.context_window or self.profile.for_model(self.model or model).context_window
+        return self.profile.for_model(self.model or model).context_window
 
     def _check(self) -> None:
         profile = self.profile

@@ -30,12 +30,14 @@ def profile_for(name: str) -> Profile:
 
 async def frames(model: OwnModel, call: HttpCall) -> AsyncIterator[bytes]:
     """What the profile's reader takes. A model that gives no finish reason has stopped by itself."""
-    call.status, has_finished = 200, False
+    call.status, has_finished, index = 200, False, 0
     try:
         async with aclosing(_pieces(model, loads(call.body))) as pieces:
             async for piece in pieces:
-                delta = validate_delta({"text": piece} if isinstance(piece, str) else piece)
+                delta = _as_delta(piece, has_finished=has_finished)
                 has_finished = has_finished or bool(delta.get("finishReason"))
+                if tool_call := delta.get("toolCall"):  # a name alone begins the next call
+                    index = tool_call.setdefault("index", index + ("name" in tool_call and "id" not in tool_call))
                 yield encode_sse(dumps_text(delta))
     except (RequestError, UpstreamError) as error:
         raise as_failure(error) from None
@@ -45,6 +47,15 @@ async def frames(model: OwnModel, call: HttpCall) -> AsyncIterator[bytes]:
         raise UpstreamError(f"The model function failed: {cause}", code="model_failed") from fault
     if not has_finished:
         yield encode_sse(dumps_text({"finishReason": "stop"}))
+
+
+def _as_delta(piece: object, *, has_finished: bool) -> ProviderStreamDelta:
+    if not isinstance(piece, str | Mapping):
+        raise BridgeError(f"it must give text or deltas, not {type(piece).__name__}.", code="bridge.input.invalid")
+    delta = validate_delta({"text": piece} if isinstance(piece, str) else piece)
+    if has_finished and delta.keys() - {"usage", "finishReason"}:
+        raise BridgeError("only usage can follow the finishReason.", code="bridge.input.invalid")
+    return delta
 
 
 async def _pieces(model: OwnModel, request: Json) -> AsyncGenerator[object, None]:
@@ -58,11 +69,11 @@ async def _pieces(model: OwnModel, request: Json) -> AsyncGenerator[object, None
     try:
         output = await blocking(model, request)
         output = await output if isawaitable(output) else output
-        if isinstance(output, str | Mapping):
-            yield output
-        elif isinstance(output, AsyncIterable):
+        if isinstance(output, AsyncIterable):
             async for piece in output:
                 yield piece
+        elif isinstance(output, str | Mapping) or not isinstance(output, Iterable):
+            yield output
         else:
             pieces = iter(output)
             while (piece := await blocking(next, pieces, _END)) is not _END:

@@ -1,7 +1,7 @@
 """What one request asks for, which candidates are to get it, and in what form."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import inf
 from typing import TYPE_CHECKING, Any, cast
@@ -26,7 +26,7 @@ from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
 from ._routing import check_allowed
-from ._runtime import Runtime
+from ._runtime import Runtime, log
 
 if TYPE_CHECKING:
     from ..request.mends import Mend
@@ -75,10 +75,10 @@ class Plan:
 
     async def begin(self, candidate: Candidate, mends: "Sequence[Mend]") -> Exchange[Any]:
         """Raises `RequestError` if this candidate cannot take the request."""
-        incoming, key, profile = self._incoming, candidate.api_key, candidate.profile
+        incoming, profile = self._incoming, candidate.profile
         if incoming.client.draws and not RULES[profile.protocol].draws:
             raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
-        key = await self._runtime.run_blocking(key) if callable(key) else key
+        key = await self._fresh_key(candidate.api_key) if callable(candidate.api_key) else candidate.api_key
         if self._home is not None and self._home.issuer != profile.issuer and self._home.protocol == profile.protocol:
             # Forwarded reasoning state has no label, so it is taken to be the first choice's. Any other provider's
             # traffic is translated, which withholds that state and labels its own.
@@ -140,6 +140,15 @@ class Plan:
             return False
         is_clients_choice = ("*" in self.route and not candidate.model) or self._incoming.target.operation != "generate"
         return not (is_clients_choice and (error.status in (403, 404) or error.code == "model_not_found"))
+
+    async def _fresh_key(self, get_key: Callable[[], str]) -> str:
+        try:
+            return await self._runtime.run_blocking(get_key)
+        except RequestError:
+            raise
+        except Exception as fault:  # the next candidate's key may be at hand
+            log.exception("An api_key function failed.")
+            raise RequestError("This server could not get its key.", code="internal_error", status=500) from fault
 
     def _model_named(self) -> str:
         """Skims the body where it can, since the bridge is about to parse it in full."""

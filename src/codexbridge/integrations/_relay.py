@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..bridge import bridge_for
+from ..errors import BridgeError
 from ..hooks import CallHook, RequestHook, TextFilter
 from ..limits import DEFAULT_LIMITS, Limits
 from ..store import Conversations
@@ -52,6 +53,9 @@ class Relay:
         search_rounds: int = 5,
         tracer: "Tracer | None" = None,
     ) -> None:
+        if not isinstance(timeouts, Timeouts):
+            message = "timeouts: it must be a Timeouts, such as Timeouts(idle=30)."
+            raise BridgeError(message, code="bridge.timeouts.invalid", path="timeouts")
         self.timeouts = timeouts
         self.limits = limits
         self.cooldown = cooldown

@@ -24,15 +24,21 @@ def searxng(url: str, *, headers: Mapping[str, str] | None = None, timeout: floa
     base = parts._replace(path=parts.path.rstrip("/").removesuffix("/search")).geturl()
 
     def search(query: str) -> _Results:
-        from urllib.request import Request, urlopen  # slow to import
+        from urllib.error import HTTPError  # these are slow to import
+        from urllib.request import Request, urlopen
 
         request = Request(join_url(base, "/search?" + urlencode({"q": query, "format": "json"}, errors="replace")))
         for name, value in (headers or {}).items():
             request.add_unredirected_header(name, value)
-        with urlopen(request, timeout=timeout) as answer:
+        try:
+            answer = urlopen(request, timeout=timeout)
+        except HTTPError as refusal:
+            answer = refusal
+        with answer:
             results = (loads_object(answer.read(_MOST_BYTES)) or {}).get("results")
         if not isinstance(results, list):
-            raise BridgeError("The search server's answer is not SearXNG's JSON.", code="bridge.search.invalid")
+            message = f"The search server gave no results (status {answer.status}). Is json among its search.formats?"
+            raise BridgeError(message, code="bridge.search.invalid")
         return [result for result in results if isinstance(result, dict)]
 
     return search

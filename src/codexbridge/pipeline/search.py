@@ -140,11 +140,16 @@ class SearchCalls(Filter):
     def _go_on(self, queries: dict[CallBlock, str], results: Sequence[Sequence[Mapping[str, Any]]] | Exception) -> None:
         if isinstance(results, Exception):
             raise UpstreamError("The web search failed.", code="search_failed", fault="host") from results
+        try:
+            usable = dict(zip(queries, map(self._search.usable, results), strict=True))
+        except (AttributeError, TypeError, ValueError) as fault:
+            message = "Each search must give a list of dicts with a url, a title and content."
+            raise UpstreamError(message, code="search_failed", fault="host") from fault
         outputs = dict.fromkeys(self._searches, f"Not run. Give a query, and at most {_MOST_QUERIES} at a time.")
-        for (call, query), found in zip(queries.items(), map(self._search.usable, results), strict=True):
+        for call, found in usable.items():
             outputs[call] = dumps_text(found) if found else "Nothing was found."
             sources = [{"url": each["url"], "title": each["title"]} for each in found]
-            self.next.end(Block("search", data={"query": query, "sources": sources}))
+            self.next.end(Block("search", data={"query": queries[call], "sources": sources}))
         self._search.add_round(list(self._blocks), self._searches, outputs, self.context.profile.issuer)
         self._blocks, self._searches = {}, {}
         self._ask_again()
