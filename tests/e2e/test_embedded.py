@@ -1,5 +1,6 @@
 """Real clients against a relay that an embedder has set up."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,9 +8,12 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Route
 
 from codexbridge.gateway import Gateway
-from codexbridge.integrations import Candidate, Relay, searxng
+from codexbridge.integrations import Candidate, Relay, Timeouts, searxng
+from codexbridge.integrations.starlette import respond
 from codexbridge.testing import Call, Turn, Usage, serve
 from examples.tenant_service import create_app
 
@@ -63,6 +67,16 @@ def test_the_example_service_gives_each_tenant_its_own_provider(service):
         return httpx2.post(f"{service[0]}/v1/responses", json=body, headers={"authorization": f"Bearer {token}"})
 
     assert (ask("wrong").status_code, "a model of our own" in ask("other").text) == (401, True)
+
+
+def test_codex_outlasts_a_request_hook_that_is_slower_than_its_idle_timeout(codex):
+    relay = Relay(lambda _: "Done.", on_request=lambda _: asyncio.sleep(3), timeouts=Timeouts(keepalive=0.2))
+
+    async def route(request):
+        return await respond(request, relay)
+
+    with serve(Starlette(routes=[Route("/v1/responses", route, methods=["POST"])])) as url:
+        assert codex.aim(url, stream_idle_timeout_ms=1500).run().answer == "Done."
 
 
 class SearchServer(BaseHTTPRequestHandler):

@@ -6,8 +6,10 @@ import threading
 from contextlib import aclosing, closing
 
 import pytest
+from starlette.testclient import TestClient
 
 from codexbridge import BridgeError, PatternFilter, RequestError, UpstreamError
+from codexbridge.gateway import Gateway
 from codexbridge.integrations import Candidate, Relay, Timeouts, handle, handle_async, searxng
 from codexbridge.store import Conversations, MemoryStore
 from codexbridge.testing import PROTOCOLS, Call, Failure, Paced, Raw, Turn, Usage
@@ -188,6 +190,21 @@ def test_a_request_hook_that_raises_fails_in_the_clients_form_and_is_logged(ask,
     reply = ask(Relay(provider.candidate, on_request=lambda request: {}["private detail"]))
     assert (reply.status_code, reply.json()["error"]["code"], provider.requests) == (500, "hook_failed", [])
     assert "private detail" in caplog.text and "private detail" not in reply.text
+
+
+def test_hooks_hold_over_a_websocket_for_what_its_warm_up_kept(upstream):
+    provider, redact = upstream(["Mine is sk-2."], "openai-responses"), PatternFilter(r"sk-\d")
+    relay = Relay(provider.candidate, on_request=lambda request: request.map_text(redact.replace), text_filter=redact)
+    client = TestClient(Gateway(relay), client=("127.0.0.1", 1))
+    with client, client.websocket_connect("ws://localhost/v1/responses") as socket:
+        socket.send_json(question(type="response.create", input="Use sk-1.", generate=False))
+        warm_up = [socket.receive_json(), socket.receive_json()][-1]["response"]["id"]
+        socket.send_json(question(type="response.create", previous_response_id=warm_up))
+        told = ""
+        while "response.completed" not in told:
+            told += socket.receive_text()
+    assert ("Mine is [redacted]." in told, "sk-2" in told) == (True, False)
+    assert b"Use [redacted]." in provider.requests[0].body
 
 
 def test_a_prompt_that_is_only_counted_is_redacted_too(ask, upstream):

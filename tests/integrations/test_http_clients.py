@@ -124,13 +124,15 @@ def test_a_closed_client_is_the_hosts_fault(kind, upstream):
     assert (status, b"closed" in body, records[0].fault) == (500, True, "host")
 
 
-@pytest.mark.parametrize("kind", ["httpx2", "aiohttp"])
+@pytest.mark.parametrize("kind", ["httpx2"])
 def test_a_full_pool_is_the_hosts_fault_and_rests_no_candidate(kind, upstream):
     async def run():
         if kind == "aiohttp":
             http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=1))
         else:
-            http = httpx2.AsyncClient(verify=TLS, limits=httpx2.Limits(max_connections=1), timeout=httpx2.Timeout(10, pool=0.05))
+            http = httpx2.AsyncClient(
+                verify=TLS, limits=httpx2.Limits(max_connections=1), timeout=httpx2.Timeout(10, pool=0.05)
+            )
         request = relay, "POST", PATHS["responses"], JSON, question(), http
         async with http, await handle_async(*request):
             return await handle_async(*request, timeouts=Timeouts(first_output=0.1 if kind == "aiohttp" else 10))

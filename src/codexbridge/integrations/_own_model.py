@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaita
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
-from inspect import isawaitable
+from inspect import isasyncgenfunction, isawaitable, iscoroutinefunction
 from typing import Any, TypeAlias
 
 from ..delta import ProviderStreamDelta, validate_delta
@@ -67,7 +67,8 @@ async def _pieces(model: OwnModel, request: Json) -> AsyncGenerator[object, None
         return asyncio.wrap_future(thread.submit(context.run, function, *args))
 
     try:
-        output = await blocking(model, request)
+        is_async = iscoroutinefunction(model) or isasyncgenfunction(model)
+        output = model(request) if is_async else await blocking(model, request)
         output = await output if isawaitable(output) else output
         if isinstance(output, AsyncIterable):
             async for piece in output:

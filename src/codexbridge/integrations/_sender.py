@@ -1,5 +1,6 @@
 """Gets one candidate's answer, in as many requests as that takes: after a refusal that is mended, or a search."""
 
+from inspect import iscoroutinefunction
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -129,6 +130,8 @@ class Sender:
 
     async def _search(self, query: str) -> object:
         runtime, search = self._io.runtime, self._relay.search
+        if iscoroutinefunction(search):
+            return await runtime.settle(search(query))
         return search and await runtime.settle(await runtime.run_blocking(search, query))
 
     async def _ask_again(self) -> Link:
