@@ -1,6 +1,7 @@
-"""All the benchmarks: `python -m benchmarks`. The `peers` extra adds the comparisons."""
+"""All the benchmarks, as Markdown tables: `python -m benchmarks`. The `peers` extra adds the comparisons."""
 
 import argparse
+import time
 from pathlib import Path
 
 from . import chart, core, gateway, io_layers, stores
@@ -9,9 +10,11 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("--chart", type=Path, help="where to draw the long streams' chart; needs the peers")
 args = parser.parse_args()
 
+began = time.monotonic()
 rows = core.main()
 if args.chart:
     args.chart.write_text(chart.draw(rows), encoding="utf-8")
 io_layers.in_process()
 gateway.main()
 stores.main()
+print(f"\nThe run took {(time.monotonic() - began) / 60:.0f} minutes.")

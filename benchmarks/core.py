@@ -22,6 +22,7 @@ from codexbridge import (
 from codexbridge.testing import Call, Turn, render
 
 from . import peers
+from .tables import row, table
 from .workloads import (
     DIRECTIONS,
     FRAGMENT,
@@ -52,15 +53,6 @@ def fastest(jobs, runs=7):
             job()
             best[name] = min(best[name], time.process_time() - start)
     return best
-
-
-def table(title, *columns):
-    """Print the head of a Markdown table whose first column is a label."""
-    print(f"\n{title}\n\n| | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}")
-
-
-def row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def race_table(title):

@@ -20,6 +20,7 @@ from functools import cache
 import aiohttp
 
 from .loopback import running, upstream
+from .tables import row, table
 from .workloads import request, turn
 
 SERVE = [sys.executable, "-m", "codexbridge", "serve", "--config", "config.toml"]
@@ -86,7 +87,7 @@ def contestants(url, secure_url, certificate):
 
 
 async def cpu(args):
-    print(f"\n{'ms of CPU a request':30}" + "".join(f"{label:>24}" for label in WORKLOADS))
+    table("Servers: ms of CPU a request", *WORKLOADS)
     with tempfile.TemporaryDirectory() as folder:
         async with upstream() as url, upstream(f"{folder}/certificate") as secure_url:
             for name, starting in contestants(url, secure_url, f"{folder}/certificate"):
@@ -94,10 +95,10 @@ async def cpu(args):
                     async with starting as server, client() as http, AsyncExitStack() as stack:
                         is_socket = "WebSocket" in name
                         link = await stack.enter_async_context(http.ws_connect(server.url)) if is_socket else http
-                        row = [await cpu_for(link, server, work, args.rounds) for work in WORKLOADS.values()]
-                    print(f"{name:30}" + "".join(f"{seconds * 1e3:24.2f}" for seconds in row), flush=True)
+                        times = [await cpu_for(link, server, work, args.rounds) for work in WORKLOADS.values()]
+                    row(name, *[f"{seconds * 1e3:.2f}" for seconds in times])
                 except ChildProcessError as error:
-                    print(f"{name:30}{error}")
+                    row(name, error)
 
 
 async def cpu_for(link, server, workload, rounds):
@@ -115,17 +116,17 @@ async def cpu_for(link, server, workload, rounds):
 
 async def soak(args):
     """Each stream lasts for about eight seconds, and a wave begins when the one before has ended."""
-    print(f"\nWaves of {args.streams} streams at once, of 30 deltas 250 ms apart")
+    table(f"Waves of {args.streams} streams at once, of 30 deltas 250 ms apart", "Open at once", "Whole", "MiB")
     async with upstream() as url, running(SERVE, settings(url)) as server, client() as http:
         await ask(http, server, 0, 30, 0)
-        print(f"at rest: {server.megabytes():.1f} MiB")
+        row("at rest", "", "", f"{server.megabytes():.1f}")
         for wave in range(1, args.waves + 1):
             streams = asyncio.gather(*(ask(http, server, 0, 30, 0.25) for _ in range(args.streams)))
             together = 0
             while not (await asyncio.wait([streams], timeout=0.5))[0]:
                 together = max(together, await active_requests(http, server))
             whole, memory = len(streams.result()), server.megabytes()
-            print(f"wave {wave}: {together} open at once, {whole} whole, {memory:.1f} MiB", flush=True)
+            row(f"wave {wave}", together, whole, f"{memory:.1f}")
 
 
 async def active_requests(http, server):
@@ -135,13 +136,13 @@ async def active_requests(http, server):
 
 async def workers(args):
     """The clients and the upstream share one process, which needs a core of its own for a second worker to gain."""
-    print(f"\nRequests of 20 deltas from 32 clients\n{'workers':10}{'a second':>12}{'cores in use':>16}")
+    table("Requests of 20 deltas from 32 clients", "A second", "Cores in use")
     for count in 1, 2:
         more = f'workers = {count}\nstore = "sqlite:turns.db"'
         async with upstream() as url, running(SERVE, settings(url, more)) as server:
             await throughput(server, 3)  # by its end, all workers have started
             before, rate = server.cpu_seconds(), await throughput(server, args.seconds)
-            print(f"{count:<10}{rate:12.0f}{(server.cpu_seconds() - before) / args.seconds:16.2f}", flush=True)
+            row(f"`workers = {count}`", f"{rate:.0f}", f"{(server.cpu_seconds() - before) / args.seconds:.2f}")
 
 
 async def throughput(server, seconds):

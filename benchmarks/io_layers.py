@@ -10,6 +10,7 @@ from codexbridge.integrations import wrap_events, wrap_sse
 from codexbridge.integrations.transport import AsyncBridgeTransport, BridgeTransport
 
 from .core import fastest
+from .tables import row, table
 from .workloads import frames, request
 
 URL = "http://127.0.0.1:1/v1"  # never dialled
@@ -62,12 +63,9 @@ def in_process(sizes=(20, 2000, 20000)):
             fastest(in_process_jobs(frames("chat", deltas=size), runner.get_loop().run_until_complete))
             for size in sizes
         ]
-    print(f"\n{'Chat to Responses, µs of CPU a delta':40}" + "".join(f"{f'{size} deltas':>15}" for size in sizes))
+    table("Chat to Responses: µs of CPU a delta", *[f"{size} deltas" for size in sizes])
     for name in columns[0]:
-        print(
-            f"{name:40}"
-            + "".join(f"{times[name] / size * 1e6:15.1f}" for times, size in zip(columns, sizes, strict=True))
-        )
+        row(name, *[f"{times[name] / size * 1e6:.1f}" for times, size in zip(columns, sizes, strict=True)])
 
 
 if __name__ == "__main__":

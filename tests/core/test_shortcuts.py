@@ -8,7 +8,7 @@ from codexbridge import Bridge, SSEDecoder
 from codexbridge.filters.json_mender import JsonMender
 from codexbridge.filters.shapes import Shape
 from codexbridge.support.codec import loads
-from codexbridge.testing import Turn, render
+from codexbridge.testing import Call, Turn, render
 
 PADDING = "x" * 70_000
 
@@ -66,3 +66,23 @@ def test_markup_is_a_call_only_once_a_long_fence_has_closed(fence, fragment):
 
     assert reason(page + call) == "stop"
     assert reason(f"{page}{fence}\n{call}") == "tool_calls"
+
+
+@pytest.mark.parametrize("fragment", [1, 2, 3, 5])
+@pytest.mark.parametrize("client", ["responses", "chat"])
+def test_a_custom_tools_input_is_the_same_in_bytes_as_in_events(client, fragment):
+    patch = '*** Begin Patch\n+print("naïve 😀", r"C:\\temp")\n+the rest is a long, plain line\n' * 3
+    frames = render(Turn(Call("patch", json.dumps({"input": patch}))), "messages", fragment=fragment)
+    prompt = [{"role": "user", "content": "Go."}]
+    body = {
+        "responses": {"input": prompt, "tools": [{"type": "custom", "name": "patch"}]},
+        "chat": {"messages": prompt, "tools": [{"type": "custom", "custom": {"name": "patch"}}]},
+    }[client] | {"model": "m", "stream": True}
+    bridge = Bridge(client, "messages", clock=lambda: 1.0, ids=lambda: "1")
+    as_bytes, as_events = bridge.begin(body).stream(), bridge.begin(body).events()
+
+    sent = SSEDecoder().feed(b"".join(map(as_bytes.feed, frames)))
+
+    expected = [event for frame in frames for event in as_events.feed(frame)]
+    assert [json.loads(event.data) for event in sent if event.data != "[DONE]"] == expected
+    assert as_bytes.ending.blocks[0].input.content.decode() == patch

@@ -26,6 +26,11 @@ class CustomInput:
         self._held: list[str] = []
         self._step: Callable[[CustomInput, str], str] = CustomInput._opening  # reads the next fragment
 
+    @property
+    def is_in_string(self) -> bool:
+        """Whether a fragment with no quote and no backslash would be input just as it is."""
+        return self._step is CustomInput._string and not self._held
+
     def feed(self, fragment: str) -> str:
         """The input that this fragment of the arguments settles."""
         text = self._step(self, fragment)

@@ -73,6 +73,7 @@ class Lane:
         "_is_open",
         "_numbering",
         "_pattern",
+        "_records",
         "_tail",
         "_trigger",
         "block",
@@ -93,6 +94,7 @@ class Lane:
         self._trigger: re.Pattern[bytes] | None = None
         self._escape_trigger: re.Pattern[bytes] | None = None
         self._carried = bytearray()
+        self._records: tuple[bytearray, ...] = ()
         self._head = self._tail = b""  # of the event, around its string
         self._numbering: Writer | None = None
         shape, expected, position = [], [], 0
@@ -135,12 +137,15 @@ class Lane:
         if self._carried and self.target is not None:
             self.block.said += self._carried
             self.target.content += self._carried
+            for record in self._records:
+                record.extend(self._carried)
             self._carried.clear()
 
     def follow(self, passage: Passage | None) -> None:
         """Carry what the filters now allow, as long as it goes where the template says."""
         self._is_open = passage is not None and passage.block is self.target
         if passage is not None:
+            self._records = passage.records
             self._trigger = _trigger(passage.triggers)
             self._escape_trigger = _trigger(passage.triggers + passage.escape_triggers)
 

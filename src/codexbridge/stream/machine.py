@@ -54,7 +54,7 @@ class Machine(Moves):
         self.phase = Phase.IDLE
         self.blocks: list[Block] = []  # those that the writer has been told of
         self.open: Block | None = None
-        self.last_written: str | None = None  # the last fragment that the writer got just as it came
+        self.last_written: str | None = None  # the last fragment that the writer got
         self.usage: Usage | None = None
         self.context_tokens: int | None = None
         self.ending: Ending | None = None
@@ -166,9 +166,14 @@ class Machine(Moves):
         self.hold = hold
 
     def passage(self, block: Block) -> Passage | None:
-        # A custom call's events hold its unwrapped input, and not the fragments as they came.
-        is_custom = type(block) is CallBlock and block.input is not None
-        return Passage(block) if block is self.open and not self._queue and not is_custom else None
+        if block is not self.open or self._queue:
+            return None
+        if type(block) is not CallBlock or block.input is None:
+            return Passage(block)
+        # A custom call's events hold its unwrapped input, which is the fragment itself only inside the string.
+        if not block.input.is_in_string:
+            return None
+        return Passage(block).recorded_in(block.input.content).unless_escaped(rb'["\\]')
 
     def check(self, move: Move) -> Phase:
         """The phase to which `move` leads. Raises if it is illegal."""
@@ -189,11 +194,11 @@ class Machine(Moves):
 
     def _write_open(self, block: Block, text: str) -> None:
         block.content += text.encode()
-        if type(block) is not CallBlock or block.input is None:
+        if type(block) is CallBlock and block.input is not None:
+            text = block.input.feed(text)
+        if text:
             self.last_written = text
             self.writer.fragment(block, text)
-        elif settled := block.input.feed(text):
-            self.writer.fragment(block, settled)
 
     def _identify(self, call: CallBlock) -> None:
         context, taken = self.context, self._call_ids

@@ -32,12 +32,16 @@ class Passage(Struct, frozen=True):
     triggers: tuple[bytes, ...] = ()  # regular expressions over the fragment's UTF-8
     # These can match only where there is a character that JSON escapes, so most fragments need no search.
     escape_triggers: tuple[bytes, ...] = ()
+    records: tuple[bytearray, ...] = ()  # other texts than the block's own, to which the fragments must be added
 
     def unless(self, trigger: bytes) -> "Passage":
-        return Passage(self.block, (*self.triggers, trigger), self.escape_triggers)
+        return Passage(self.block, (*self.triggers, trigger), self.escape_triggers, self.records)
 
     def unless_escaped(self, trigger: bytes) -> "Passage":
-        return Passage(self.block, self.triggers, (*self.escape_triggers, trigger))
+        return Passage(self.block, self.triggers, (*self.escape_triggers, trigger), self.records)
+
+    def recorded_in(self, record: bytearray) -> "Passage":
+        return Passage(self.block, self.triggers, self.escape_triggers, (*self.records, record))
 
 
 class Moves:

@@ -18,7 +18,7 @@ from .typed import Recovered, offered_name, recover
 class TextCalls(HoldsToTheEnd):
     """Only the answer is held back. Reasoning may be signed, so it passes unchanged and is read when the turn ends."""
 
-    __slots__ = ("_carried", "_echo", "_held_in", "_last", "_real_calls", "_scanner", "_stems", "_thought")
+    __slots__ = ("_echo", "_held_in", "_last", "_real_calls", "_scanner", "_stems", "_thought")
 
     def __init__(self, context: Context, next: Moves) -> None:
         super().__init__(context, next)
@@ -29,14 +29,11 @@ class TextCalls(HoldsToTheEnd):
         self._real_calls: dict[CallBlock, None] = {}
         self._echo: tuple[str, list[Recovered]] = ("", [])  # markup that came just before a real call
         self._thought = bytearray()  # the text of the last block, if that is reasoning
-        # Where the fast lane puts the text that it takes past us, from which place on, and where we need it.
-        self._carried: tuple[Block, int, bytearray] | None = None
 
     def is_holding(self) -> bool:
         return bool(self._scanner.held)
 
     def write(self, block: Block, text: str) -> None:
-        self._note_carried()
         if self._scanner.held and block is not self._last and block.kind != "call":
             if text.isspace():
                 self._postpone(partial(self.next.write, block, text))
@@ -79,22 +76,15 @@ class TextCalls(HoldsToTheEnd):
         super().fail(error)
 
     def passage(self, block: Block) -> Passage | None:
-        self._note_carried()
         if self._scanner.held or (block is not self._last and block.kind != "call"):
             return None
         passage = self.next.passage(block)
         if passage is None or block.kind not in ("text", "reasoning"):
             return passage
+        if block.kind == "reasoning":
+            return passage.recorded_in(self._thought)
         quoting = self._scanner.quoting
-        record = quoting.unread if block.kind == "text" else self._thought
-        self._carried = (passage.block, len(passage.block.content), record)
-        return passage.unless(quoting.awaited_mark() or self._stems.trigger) if block.kind == "text" else passage
-
-    def _note_carried(self) -> None:
-        if self._carried is not None:
-            block, start, record = self._carried
-            record += block.content[start:]
-            self._carried = None
+        return passage.recorded_in(quoting.unread).unless(quoting.awaited_mark() or self._stems.trigger)
 
     def _pass_on(self, text: str) -> None:
         if text and self._held_in is not None:
@@ -109,7 +99,6 @@ class TextCalls(HoldsToTheEnd):
         return recover(self._scanner, self.context)
 
     def _calls_in_reasoning(self) -> list[Recovered]:
-        self._note_carried()
         if not self._thought:
             return []
         scanner = Scanner(self._stems, may_lead=False)
