@@ -45,6 +45,8 @@ def test_fastapi_app():
 
 def test_gateway_toml(monkeypatch):
     monkeypatch.delenv("CODEXBRIDGE_CLIENT_KEYS", raising=False)
+    monkeypatch.setenv("ALICE_KEY", "a-dummy-key-for-alice")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     path = Path(__file__).with_name("gateway.toml")
     models = tomllib.loads(path.read_text())["models"]
     with serve(provider := ScriptedProvider([Failure(503), "From the spare."])) as upstream:
@@ -53,4 +55,4 @@ def test_gateway_toml(monkeypatch):
         with serve(Gateway(load_config(path, models=models).relay)) as url:
             response = openai.OpenAI(base_url=f"{url}/v1", api_key="dummy").responses.create(model="coder", input="Hi")
     assert (response.model, response.output_text) == ("coder", "From the spare.")
-    assert [request.json["model"] for request in provider.requests] == ["deepseek-chat", "qwen3-coder"]
+    assert [request.json["model"] for request in provider.requests] == ["qwen3-coder", "claude-sonnet-4-5"]
