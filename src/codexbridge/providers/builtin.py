@@ -1,21 +1,13 @@
 """The built-in profiles. `sources` says where each quirk was documented or reported."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping
+from functools import cache
 
 from ..errors import BridgeError
 from ..profile import Profile
-from ._anthropic import ANTHROPIC
-from ._cloud import CLOUD
-from ._google import GOOGLE
-from ._hosted import HOSTED
-from ._local import LOCAL
-from ._openai import OPENAI
 from ._shared import CHAT, MESSAGES, RESPONSES
 
-_ALL = (CHAT, RESPONSES, MESSAGES, *OPENAI, ANTHROPIC, *GOOGLE, *HOSTED, *CLOUD, *LOCAL)
-PROFILES: Mapping[str, Profile] = MappingProxyType({profile.name: profile for profile in _ALL})
-"""The built-in profiles by name."""
+_PLAIN = {profile.name: profile for profile in (CHAT, RESPONSES, MESSAGES)}
 _OTHER_NAMES = {
     "glm": "zhipu",
     "zai": "zhipu",
@@ -26,9 +18,38 @@ _OTHER_NAMES = {
 }
 
 
+@cache
+def _all() -> dict[str, Profile]:
+    from ._anthropic import ANTHROPIC
+    from ._cloud import CLOUD
+    from ._google import GOOGLE
+    from ._hosted import HOSTED
+    from ._local import LOCAL
+    from ._openai import OPENAI
+
+    return _PLAIN | {profile.name: profile for profile in (*OPENAI, ANTHROPIC, *GOOGLE, *HOSTED, *CLOUD, *LOCAL)}
+
+
+class _Profiles(Mapping[str, Profile]):
+    """The vendors' profiles are made on first use, as they would take a tenth of the import's time."""
+
+    def __getitem__(self, name: str) -> Profile:
+        return _PLAIN.get(name) or _all()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_all())
+
+    def __len__(self) -> int:
+        return len(_all())
+
+
+PROFILES: Mapping[str, Profile] = _Profiles()
+"""The built-in profiles by name."""
+
+
 def get_profile(name: str) -> Profile:
     """The built-in profile of that name, in any letter case. An unknown name raises `BridgeError` with the nearest."""
-    if profile := PROFILES.get(name) or PROFILES.get(name.strip().lower()):
+    if profile := _PLAIN.get(name) or _all().get(name.strip().lower()):
         return profile
     from difflib import get_close_matches
 
