@@ -59,7 +59,7 @@ def levels(names: str, spell: Callable[[str], Json]) -> dict[str, Json]:
     return {level: spell(level) for level in names.split()}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """What one provider accepts. A field left out takes the plain value for `protocol`.
 
