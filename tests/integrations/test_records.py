@@ -67,6 +67,14 @@ def test_a_client_that_leaves_early_is_billed_an_estimate(upstream, profile):
     assert 300 < left.usage.input_tokens < 700 and 15 < left.usage.output_tokens < 40
 
 
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_model_that_counts_no_tokens_is_billed_an_estimate(ask, stream):
+    records = []
+    ask(Relay(lambda request: LONG), body=question(stream=stream, input="word " * 400), on_record=records.append)
+    assert (records[0].outcome, records[0].usage_estimated) == ("completed", True)
+    assert 300 < records[0].usage.input_tokens < 700 and 30 < records[0].usage.output_tokens < 50
+
+
 def test_a_client_that_leaves_on_reading_a_short_replys_ending_has_not_abandoned_it():
     records, whole = [], b"".join(render(Turn("Hi"), "chat"))
     http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=whole)))

@@ -1,6 +1,6 @@
 """One request to one upstream."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from time import monotonic
 from typing import Any
 
@@ -13,8 +13,8 @@ from ..stream.timers import Timeouts, timed_out
 from ..support.credentials import without_credentials
 from ._call import HttpCall, UpstreamStatusError, no_free_connection
 from ._candidate import Candidate
-from ._links import AsyncLink, BorrowedLink, BrokenLink, Link, TappedLink
-from ._own_model import OwnModel, frames
+from ._links import AsyncLink, BorrowedLink, Link, TappedLink
+from ._own_model import frames
 from ._runtime import BLOCKING, Runtime
 
 _ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-generation-id")
@@ -44,9 +44,10 @@ class Attempt:
         try:
             if self.candidate.signer is not None:
                 await self._runtime.run_blocking(self.candidate.signer.sign, request)
-            link = send(self.call) if self.candidate.function is None else self._run(self.candidate.function)
+            function = self.candidate.function
+            link = send(self.call) if function is None else self._link_to(frames(function, self.call))
         except UpstreamError as error:
-            link = BrokenLink(error)
+            link = self._link_to(_failing(error))
         self.link = TappedLink(link, self._keep) if self._keep_bytes else link
 
     async def close(self) -> None:
@@ -93,8 +94,8 @@ class Attempt:
         body = self._blanked(bytes(self._kept))
         return headers, body[: self._keep_bytes], len(self._kept) > self._keep_bytes
 
-    def _run(self, model: OwnModel) -> Link:
-        return (BorrowedLink if self._runtime is BLOCKING else AsyncLink)(frames(model, self.call))
+    def _link_to(self, chunks: AsyncIterator[bytes]) -> Link:
+        return (BorrowedLink if self._runtime is BLOCKING else AsyncLink)(chunks)
 
     def _keep(self, chunk: bytes) -> None:
         if self._keep_bytes and len(self._kept) <= self._keep_bytes:
@@ -102,3 +103,9 @@ class Attempt:
 
     def _blanked(self, data: bytes) -> bytes:
         return without_credentials(data, self.call.url, self.call.headers)
+
+
+async def _failing(error: UpstreamError) -> AsyncIterator[bytes]:
+    """The reply to a request that could not be sent."""
+    yield b""
+    raise error

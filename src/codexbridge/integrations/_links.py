@@ -67,22 +67,6 @@ class BlockingLink:
         return chunk
 
 
-class BrokenLink:
-    """For a request that could not be sent."""
-
-    def __init__(self, error: UpstreamError) -> None:
-        self._error = error
-
-    async def read(self, deadline: float, punctual: bool) -> bytes | None:
-        raise self._error
-
-    def abort(self, error: UpstreamError) -> None:
-        pass
-
-    async def close(self) -> None:
-        pass
-
-
 class TappedLink:
     """Shows `tap` all that is read."""
 

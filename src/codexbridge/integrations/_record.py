@@ -25,7 +25,7 @@ class RequestRecord(ExchangeRecord):
     """The error's, shortened and without what it quotes from the request."""
     fault: Fault | None = None
     usage_estimated: bool = False
-    """Whether `usage` is our estimate, because the reply ended before the upstream had given its own count."""
+    """Whether `usage` is our estimate, because the upstream gave no count, or the reply ended before it had."""
 
 
 @dataclass(frozen=True, slots=True)

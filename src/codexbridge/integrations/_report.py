@@ -78,7 +78,8 @@ class Report:
     async def _deliver(self, runtime: Runtime) -> None:
         pending = self._tell(self._on_capture, self._captures()) if self._on_capture else []
         if self._on_record or self._trace:
-            sizes = [len(self._plan.data), *(len(each.call.body) for each in self.attempts)] if self.outcome else [0]
+            reads_bodies = self.outcome or self._is_uncounted()
+            sizes = [len(self._plan.data), *(len(each.call.body) for each in self.attempts)] if reads_bodies else [0]
             record = await runtime.compute(_SEARCHES * max(sizes), self._record)
             if self._trace:
                 self._trace.write(self.attempts, record, self._plan.routed_model)
@@ -150,7 +151,7 @@ class Report:
     def _of_attempt(self, attempt: Attempt) -> dict[str, Any]:
         record = attempt.exchange.record
         waited = record.first_output_seconds
-        usage = self._estimate(attempt, record.usage) if self._was_cut_short(attempt) else record.usage
+        usage = self._estimate(attempt, record.usage) if self._is_uncounted() else record.usage
         return {
             "direction": record.direction,
             "candidate": attempt.candidate.name,
@@ -178,12 +179,16 @@ class Report:
             "fault": error.fault if isinstance(error, UpstreamError) else "host" if error.status >= 500 else "request",
         }
 
-    def _was_cut_short(self, attempt: Attempt) -> bool:
-        """Whether the upstream did work that it had no chance to count."""
-        ending = attempt.exchange.ending
+    def _is_uncounted(self) -> bool:
+        """Whether the last upstream did work of which it gave no full count."""
+        if not self.attempts:
+            return False
+        ending = (attempt := self.attempts[-1]).exchange.ending
         if self.error is not None and self.error.status == CLIENT_LEFT:
             return attempt.error is None and (ending is None or ending.error is self.error)
-        return bool(ending and ending.error and ending.blocks and not (ending.usage and ending.usage.output_tokens > 1))
+        if ending is None or not ending.blocks:
+            return False
+        return ending.usage is None or (ending.error is not None and ending.usage.output_tokens <= 1)
 
     def _estimate(self, attempt: Attempt, counted: Usage | None) -> Usage:
         usage, ending = counted or Usage(), attempt.exchange.ending
