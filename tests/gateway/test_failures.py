@@ -97,3 +97,11 @@ def test_an_upstream_that_never_answers_leaves_the_requests_and_the_cause(upstre
     client_side, upstream_side = load_cases(*saved(tmp_path))
     assert (client_side.kind, upstream_side.kind) == ("request", "request")
     assert upstream_side.about.startswith("upstream_unreachable")
+
+
+def test_a_key_that_is_sent_in_the_wrong_place_stays_out_of_the_log(upstream, logged):
+    with gateway_of(upstream([]), keys=ALICE) as client:
+        client.post("/v1/responses", json=question(model="alice-secret"), headers=by("alice-secret"))
+        client.post("/v1/responses&key=alice-secret", json=question())
+        lines = logged(2)
+    assert [line["status"] for line in lines] == [404, 401] and "alice-secret" not in json.dumps(lines)

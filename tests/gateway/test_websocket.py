@@ -59,7 +59,7 @@ def test_a_warm_up_and_incremental_input_reach_any_upstream_as_the_whole_history
     assert [request.body.count(text) for text in (b"The opening.", b"The task.", b"The result.")] == [1, 1, 1]
     assert len(read_history(request.json, protocol)) == 1 and "openai-beta" not in request.headers
     assert not request.json.keys() & {"type", "generate", "previous_response_id"}
-    assert [line["status"] for line in logged(2)] == [200, 200]
+    assert [line["status"] for line in logged(3)] == [200, 200, 200]
 
 
 def test_the_sdk_continues_a_stored_response_on_another_connection_and_an_unstored_one_only_on_its_own(upstream):
@@ -207,3 +207,20 @@ def test_the_queue_of_unfinished_responses_is_bounded(upstream):
         for _ in range(64):
             socket.send(json.dumps(create()))
         assert ask(socket, create())["status"] == 429
+
+
+def test_unfinished_requests_together_stay_within_the_request_limit(upstream):
+    with connected(upstream([Paced(LONG, delay=60)]), limits={"request_bytes": 2000}) as socket:
+        socket.send(json.dumps(create("x" * 1200)))
+        assert ask(socket, create("x" * 1200))["status"] == 429
+
+
+def test_warm_ups_and_malformed_messages_are_guarded_counted_and_logged(upstream, logged):
+    provider, keys = upstream([]), {"alice": {"key": "a", "models": ["m"], "requests_per_minute": 1}}
+    changes = {"model": "dear"}, {"previous_response_id": "resp_of_bob"}, {"type": "response.steer"}, {}, {}
+    with connected(provider, headers=by("a"), keys=keys) as socket:
+        answers = [ask(socket, create(generate=False) | change) for change in changes]
+    lines = logged(5)
+    assert [answer.get("status", 200) for answer in answers] == [403, 400, 400, 200, 429] and not provider.requests
+    assert [(line["user"], line["status"]) for line in lines] == [("alice", n) for n in (403, 400, 400, 200, 429)]
+    assert answers[2]["headers"]["x-request-id"] == lines[2]["request_id"]

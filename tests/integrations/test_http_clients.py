@@ -124,7 +124,7 @@ def test_a_closed_client_is_the_hosts_fault(kind, upstream):
     assert (status, b"closed" in body, records[0].fault) == (500, True, "host")
 
 
-@pytest.mark.parametrize("kind", ["httpx2"])
+@pytest.mark.parametrize("kind", ["httpx2", "aiohttp"])
 def test_a_full_pool_is_the_hosts_fault_and_rests_no_candidate(kind, upstream):
     async def run():
         if kind == "aiohttp":

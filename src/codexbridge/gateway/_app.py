@@ -22,10 +22,13 @@ from ..integrations import (
 from ..integrations._aiohttp import OwnSession
 from ..integrations._answer import started
 from ..integrations._asgi import answer, incoming_of, refuse
-from ..integrations._http import AsyncHttpClient, async_io
+from ..integrations._http import IO, AsyncHttpClient, async_io
 from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
+from ..integrations._request_body import as_bytes
+from ..integrations._slow_hook import async_request
 from ..records import Reply
+from ..request.body import RequestBody
 from ..support.extras import needs
 from ._config import Config
 from ._guard import Guard, Pass
@@ -107,9 +110,10 @@ class Gateway:
         if refusal is None and wants_websocket(incoming):
             # On a 426, Codex turns to HTTP at once. On a 404, it first tries seven times.
             refusal = RequestError("No WebSocket is served here: use HTTP.", code="use_http", status=426)
-        return self._call(incoming, visitor), refusal
+        return async_request(self.relay, self._io, incoming, self._begin(visitor)), refusal
 
-    def _call(self, incoming: Incoming, visitor: Pass) -> RelayedRequest:
+    def _begin(self, visitor: Pass) -> Options:
+        """Count a request as active until it is closed, and give the options under which it is relayed."""
         key, captured = visitor.key, list[Capture]()
         options: Options = {"owner": visitor.owner, "sole_owner": key is None or key.upstream_state}
         if key is not None:
@@ -120,10 +124,10 @@ class Gateway:
             options["on_capture"] = captured.append
         options["on_record"] = partial(self._ended, visitor, captured)
         self._observer.began()
-        return RelayedRequest(self.relay, self._io, incoming, **options)
+        return options
 
     def _ended(self, visitor: Pass, captured: list[Capture], record: RequestRecord) -> Awaitable[None] | None:
-        self._observer.ended(record)
+        self._observer.ended(self._guard.without_keys(record) if record.error else record)
         if captured or (visitor.key and visitor.key.tokens_per_day):
             # A client must not be able to escape the count by leaving at this moment.
             return asyncio.shield(self._settle(visitor, captured, record))
@@ -145,19 +149,18 @@ class Gateway:
         headers = {name: value for name, value in handshake.headers.items() if not name.startswith(_SOCKET_HEADERS)}
         incoming = Incoming("POST", handshake.path, handshake.query, headers | JSON_HEADERS)
 
-        def check() -> None:
-            if refusal := self._guard.judge(incoming, peer).refusal:
-                raise refusal
-
-        async def relay(body: bytes) -> AsyncAnswer:
+        async def respond(body: bytes | RequestError, *, sends: bool = True) -> AsyncAnswer:
             visitor = self._guard.judge(incoming, peer)
-            call = self._call(incoming, visitor)
-            return AsyncAnswer(call, call.refuse(visitor.refusal) if visitor.refusal else await started(call, body))
+            call = (async_request if sends else _UnsentRequest)(self.relay, self._io, incoming, self._begin(visitor))
+            if isinstance(given := visitor.refusal or body, bytes):
+                return AsyncAnswer(call, await started(call, given))
+            async with AsyncAnswer(call, call.refuse(given)) as refusal:
+                return refusal
 
         is_served = incoming.is_relayed and incoming.client.with_history and incoming.target.operation == "generate"
         if not is_served or self._guard.judge(incoming, peer).refusal:
             return None
-        return WebSocketSession(relay, send, limits=self.relay.limits, check=check)
+        return WebSocketSession(respond, send, limits=self.relay.limits, unsent=partial(respond, sends=False))
 
     async def _respond(self, request: Request) -> Response:
         opened = self._open(incoming_of(request), request.client.host if request.client else None)
@@ -183,6 +186,17 @@ class Gateway:
             return await socket.send_denial_response(await self._respond(handshake))
         await socket.accept()
         await session.run(receive_message)
+
+
+class _UnsentRequest(RelayedRequest):
+    """It is checked, counted and recorded as any other, but no upstream is called."""
+
+    def __init__(self, relay: Relay, io: IO, incoming: Incoming, options: Options) -> None:
+        super().__init__(relay, io, incoming, **options)
+
+    async def _relay(self, body: RequestBody) -> Reply:
+        await self._plan.make(as_bytes(body, self.relay.limits))
+        return Reply(200, {}, b"")
 
 
 def wants_websocket(incoming: Incoming) -> bool:

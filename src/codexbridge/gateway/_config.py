@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, get_type_hints
 
 from ..errors import BridgeError
 from ..integrations import Captures, Cooldowns, Key, Quotas, Relay, SharedCooldowns, SharedRedis, searxng
+from ..integrations._routing import _matches
 from ..limits import Limits
 from ..store import Conversations, RedisStore, Store, open_store
 from ..store._backends import sqlite_path
-from ..support.validation import checked
-from ._file import File, KeyTable, Positive, Source, fault, read_source, refuse_unquoted_dots
+from ._file import File, KeyTable, Positive, Source, fault, read_source, read_table, refuse_unquoted_dots
 from ._guard import Guard, is_loopback
 from ._routes import build_routes, typed
 
@@ -58,7 +58,7 @@ def build_config(
     source: Source, before: Config | None = None, *, asks_servers: bool = False, only_checks: bool = False
 ) -> Config:
     try:
-        given = checked(source.table, File)
+        given = read_table(source.table, File)
         keys = _keys(given, source.folder)
         if before is not None:
             for name in _NEED_A_RESTART:
@@ -93,7 +93,7 @@ def _keys(given: File, folder: Path) -> list[str | Key]:
     refuse_unquoted_dots("keys", given.keys, KeyTable)
     keys: list[str | Key] = [*given.client_keys, *re.findall(r"[^\s,]+", os.environ.get(KEYS_VARIABLE, ""))]
     for name, table in given.keys.items():
-        entry = checked(table, KeyTable, path := f"keys.{name}")
+        entry = read_table(table, KeyTable, path := f"keys.{name}")
         if (secret := entry.read_key(path, folder)) is None:
             raise fault(path, "it needs a key_variable, a key_file or a key.")
         limits = entry.requests_per_minute, entry.tokens_per_day
@@ -107,14 +107,10 @@ def _keys(given: File, folder: Path) -> list[str | Key]:
 def _check_keys(keys: list[str | Key], given: File, relay: Relay, state: State) -> None:
     for key in Guard(keys).keys:  # which refuses a key that is given twice
         for model in key.models or ():
-            if "*" not in model and not _serves(relay, model):
+            if "*" not in model and not any(_matches(model, route) for route in relay.routes):
                 raise fault(f"keys.{key.name}.models", f"{model!r} is not among the models {', '.join(given.models)}.")
         if key.is_limited and given.workers > 1 and state.redis is None:
             raise fault(f"keys.{key.name}", "each worker would count its limits apart: use a redis:// store.")
-
-
-def _serves(relay: Relay, model: str) -> bool:
-    return any(re.fullmatch(re.escape(name).replace(r"\*", ".*"), model, re.IGNORECASE) for name in relay.routes)
 
 
 def _state(address: str, only_checks: bool) -> State:

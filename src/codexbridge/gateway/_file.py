@@ -2,15 +2,19 @@
 
 import os
 import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
 
 from ..errors import BridgeError
 from ..integrations import Timeouts
 from ..support.codec import Json, dumps_text
+from ..support.validation import checked
 
+T = TypeVar("T", bound=Struct)
 Positive = Annotated[int, Meta(gt=0)]
 _Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 
@@ -31,7 +35,8 @@ class KeySource(Struct, forbid_unknown_fields=True, kw_only=True):
             try:
                 key, lack = (folder / Path(self.key_file).expanduser()).read_text("utf-8-sig"), "the file is empty."
             except (OSError, ValueError) as error:  # its message would repeat a key that was put here by mistake
-                key, lack = "", f"it cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}."
+                cause = getattr(error, "strerror", "it is not UTF-8")
+                key, lack = "", f"it cannot be read: {cause}. A relative path begins at {folder.absolute()}."
         else:
             key, lack = self.key or "", "it is empty."
         if given and not key.strip():
@@ -101,6 +106,24 @@ def read_source(path: str | os.PathLike[str] | None, overrides: Json) -> Source:
     except ValueError as error:
         raise BridgeError(f"{path}: {error}", code="bridge.gateway.invalid") from None
     return Source(table | overrides, Path(path) if path else None, overrides)
+
+
+def read_table(table: object, table_type: type[T], path: str = "") -> T:
+    if isinstance(table, dict):
+        refuse_unknown_keys(table, table_type.__struct_fields__, path)
+    return checked(table, table_type, path)
+
+
+def refuse_unknown_keys(table: Json, known: Collection[str], path: str) -> None:
+    if (name := next((name for name in table if name not in known), None)) is None:
+        return
+    if path and name in File.__struct_fields__:
+        advice = "It belongs at the top of the file, above the first table."
+    elif similar := get_close_matches(name, known, 1):
+        advice = f"Did you mean {similar[0]}?"
+    else:
+        advice = f"The keys are {', '.join(known)}."
+    raise fault(f"{path}.{name}".lstrip("."), f"there is no such key. {advice}")
 
 
 def refuse_unquoted_dots(section: str, tables: Json, table_type: type[Struct]) -> None:

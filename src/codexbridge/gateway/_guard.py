@@ -1,14 +1,16 @@
 """Who may spend the upstream's key."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
 from ipaddress import ip_address
 from typing import NamedTuple
 
 from ..errors import BridgeError, RequestError
-from ..integrations import Key
+from ..integrations import Key, RequestRecord
 from ..integrations._incoming import Incoming
+from ..support.credentials import without_credentials
 from ._file import fault
 
 
@@ -68,6 +70,16 @@ class Guard:
             message = "Without client keys, only programs on this machine that call it by a loopback name are served."
             return Pass(None, "", RequestError(message, code="forbidden", status=403))
         return Pass(None, shown[0] if shown else "")
+
+    def without_keys(self, record: RequestRecord) -> RequestRecord:
+        """A client that is set up wrongly may send its key as the model's name, or in the path."""
+        said = record.path + record.model
+        shown = {"keys": " ".join(key.secret for key in self.keys if key.secret in said)}
+        path, model = (
+            without_credentials(text.encode(errors="replace"), "", shown).decode()
+            for text in (record.path, record.model)
+        )
+        return replace(record, path=path, model=model)
 
 
 def _digest(secret: str) -> bytes:

@@ -12,7 +12,7 @@ from ..integrations import WebSocketSession
 from ..integrations._call import joined_headers
 from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
-from ..integrations._report import CLIENT_LEFT
+from ..integrations._report import CLIENT_LEFT, client_left
 from ..integrations._request_body import receive
 from ..records import Reply
 from ..support.extras import needs
@@ -194,7 +194,7 @@ async def _answer(call: RelayedRequest, request: web.BaseRequest, connection: _C
     except OSError:  # the client has left, or the work was ended
         if connection.work and not connection.work.expired() and response is None and connection.transport:
             raise
-        cause = connection.cause or UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT)
+        cause = connection.cause or client_left()
         connection.work, ending = None, call.abort(cause)
         if response is None:
             return _whole(call.refuse(cause))

@@ -12,7 +12,7 @@ from ..integrations._profile_file import names_a_file, read_upstream
 from ..providers import Profile
 from ..support.codec import Json
 from ..support.validation import checked
-from ._file import CandidateTable, fault, refuse_unquoted_dots
+from ._file import CandidateTable, fault, read_table, refuse_unknown_keys, refuse_unquoted_dots
 
 _PROFILE_KEYS = ("base_url", "context_window", "region", "project", "resource")
 
@@ -52,7 +52,7 @@ def _with_listed(routes: dict[str, list[Candidate]], listed: list[str]) -> dict[
 
 def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, Json]:
     """The candidate, and all that the user changed in its built-in profile."""
-    given = checked(table, CandidateTable, path)
+    given = read_table(table, CandidateTable, path)
     own = typed(given.profile, _profile_types(), f"{path}.profile")
     own |= {name: getattr(given, name) for name in _PROFILE_KEYS if getattr(given, name)}
     key = given.read_key(path, folder)
@@ -73,8 +73,7 @@ def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, 
 
 
 def typed(table: Json, types: dict[str, Any], path: str) -> Json:
-    if unknown := sorted(table.keys() - types.keys()):
-        raise fault(f"{path}.{unknown[0]}", "there is no such key.")
+    refuse_unknown_keys(table, types, path)
     return {name: checked(value, types[name], f"{path}.{name}") for name, value in table.items()}
 
 

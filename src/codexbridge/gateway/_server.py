@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from ..errors import BridgeError
 from ._clients import printed_settings
 from ._config import Config
 from ._http import BACKLOG
@@ -44,7 +45,11 @@ def running(config: Config) -> Iterator[str]:
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host.strip("[]"), port), family=family, backlog=BACKLOG)
+    try:
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        message = f"The gateway cannot listen: {error.strerror}. Choose another --port or --host."
+        raise BridgeError(message, code="bridge.gateway.invalid") from None
 
 
 def _url(listener: socket.socket) -> str:

@@ -28,9 +28,15 @@ async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, 
     context.trace_request_ctx["call"].reuses_connection = True
 
 
-_REUSE_WATCH = aiohttp.TraceConfig()
-_REUSE_WATCH.on_connection_reuseconn.append(_note_reuse)
-_REUSE_WATCH.freeze()
+async def _note_queue(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
+    context.trace_request_ctx["call"].is_queued = isinstance(details, aiohttp.TraceConnectionQueuedStartParams)
+
+
+_POOL_WATCH = aiohttp.TraceConfig()
+_POOL_WATCH.on_connection_reuseconn.append(_note_reuse)
+_POOL_WATCH.on_connection_queued_start.append(_note_queue)
+_POOL_WATCH.on_connection_queued_end.append(_note_queue)
+_POOL_WATCH.freeze()
 
 
 class OwnSession:
@@ -47,7 +53,7 @@ class OwnSession:
             self._session = aiohttp.ClientSession(
                 connector=_Connector(self._tls),
                 cookie_jar=aiohttp.DummyCookieJar(),
-                trace_configs=[_REUSE_WATCH],
+                trace_configs=[_POOL_WATCH],
             )
         scheme, host = urlsplit(call.url)[:2]
         return _DirectLink(call, partial(_answer, self._session, call, self._proxy_for(scheme, host)))
@@ -63,7 +69,7 @@ def send_lent(session: aiohttp.ClientSession, call: HttpCall) -> Link:
         # A cookie that one user's reply sets must not go out with another's request. aiohttp has no option for that
         # on one request, and a new session would lose the host's proxy and middleware.
         twin = copy(session)
-        twin._cookie_jar, twin._trace_configs = aiohttp.DummyCookieJar(), [*session.trace_configs, _REUSE_WATCH]
+        twin._cookie_jar, twin._trace_configs = aiohttp.DummyCookieJar(), [*session.trace_configs, _POOL_WATCH]
         try:
             return await _answer(twin, call, None)
         finally:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import time
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from msgspec import Struct, json
 
@@ -26,8 +26,6 @@ _LANE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 _MOST_LANES, _MOST_RUNNING, _MOST_UNFINISHED = 32, 16, 64
 _IDLE_SECONDS = 3600
 _ENDINGS = ("response.completed", "response.incomplete")
-
-Relaying: TypeAlias = Callable[[bytes], Awaitable[AsyncAnswer]]
 
 
 class _Event(Struct):
@@ -60,21 +58,22 @@ class _Lane:
 class WebSocketSession:
     """One connection, on any server. `relay` answers a body as a POST to `/v1/responses`. `send` sends a text frame.
 
-    `check` may raise a `RequestError` to refuse a warm-up, which is never relayed.
+    Warm-ups and malformed messages are never relayed. To guard and record them too, give `unsent`, which answers a
+    warm-up's body (with status 200 to allow it), or the error that refuses a message.
     """
 
     def __init__(
         self,
-        relay: Relaying,
+        relay: Callable[[bytes], Awaitable[AsyncAnswer]],
         send: Callable[[str], Awaitable[object]],
         *,
         limits: Limits = DEFAULT_LIMITS,
-        check: Callable[[], object] = lambda: None,
+        unsent: Callable[[bytes | RequestError], Awaitable[AsyncAnswer]] | None = None,
     ) -> None:
-        self._relay, self._send, self._limits, self._check = relay, send, limits, check
+        self._relay, self._send, self._limits, self._unsent = relay, send, limits, unsent
         self._lanes: dict[str | None, _Lane] = {}
         self._running = asyncio.Semaphore(_MOST_RUNNING)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], int] = {}  # with the size of the message that each holds
 
     async def run(self, receive: Callable[[], Awaitable[str | bytes | None]]) -> None:
         """Serve until `receive` gives None, or the connection has been idle for an hour. Then close the socket."""
@@ -109,14 +108,15 @@ class WebSocketSession:
                 return await self._interrupt(body.get("response_id"), lane)
             if kind != "response.create":
                 raise RequestError("it must be response.create or response.interrupt.", path="type")
-            if len(self._tasks) >= _MOST_UNFINISHED:
-                too_many = f"This connection already has {_MOST_UNFINISHED} unfinished responses."
+            held = sum(self._tasks.values(), len(message))
+            if len(self._tasks) >= _MOST_UNFINISHED or held > self._limits.request_bytes:
+                too_many = "This connection's unfinished requests are too many or too large. Wait for one to end."
                 raise RequestError(too_many, code="rate_limit_exceeded", status=429)
         except RequestError as error:
-            return await self._emit_error(lane, error.status, error_body(error), {})
+            return await self._refuse(lane, error)
         task = group.create_task(self._create(body, lane))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[task] = len(message)
+        task.add_done_callback(self._tasks.pop)
 
     def _lane(self, name: Any) -> _Lane:
         if name is not None and not (isinstance(name, str) and _LANE_NAME.fullmatch(name)):
@@ -150,12 +150,13 @@ class WebSocketSession:
                 else:
                     await self._generate(body, lane)
             except RequestError as error:
-                await self._emit_error(lane, error.status, error_body(error), {})
+                await self._refuse(lane, error)
             finally:
                 lane.response, lane.sequence_number, lane.interruption = {}, -1, None
 
     async def _warm_up(self, body: Json, lane: _Lane) -> None:
-        self._check()
+        if self._unsent and (answer := await self._unsent(dumps(body | {"stream": False}))).status != 200:
+            return await self._emit_refusal(lane, answer)
         response = {"id": f"resp_{ID_MARK}{new_id()}", "object": "response", "created_at": int(time()), "output": []}
         response |= {"model": body.get("model"), "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
         lane.response = response | {"status": "in_progress"}
@@ -168,7 +169,7 @@ class WebSocketSession:
             raise RequestError("it is not served over a WebSocket.", path="background")
         async with await self._relay(dumps(body | {"stream": True})) as answer:
             if answer.status != 200:
-                return await self._emit_error(lane, answer.status, loads_object(answer.body) or {}, answer.headers)
+                return await self._emit_refusal(lane, answer)
             interruption = asyncio.timeout(None)
             try:
                 async with interruption as lane.interruption:
@@ -229,6 +230,15 @@ class WebSocketSession:
         for each in sorted(self._lanes.values(), key=lambda each: each is not lane):
             if each.kept and (room := room - each.kept.size) < 0:
                 each.kept = None
+
+    async def _refuse(self, lane: _Lane, error: RequestError) -> None:
+        if self._unsent:
+            await self._emit_refusal(lane, await self._unsent(error))
+        else:
+            await self._emit_error(lane, error.status, error_body(error), {})
+
+    async def _emit_refusal(self, lane: _Lane, answer: AsyncAnswer) -> None:
+        await self._emit_error(lane, answer.status, loads_object(answer.body) or {}, answer.headers)
 
     async def _emit_error(self, lane: _Lane, status: int, refusal: Json, headers: dict[str, str]) -> None:
         """Codex ignores an error that has no status. It reads the headers beside the error, and the SDK inside it."""
