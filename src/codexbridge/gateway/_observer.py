@@ -3,6 +3,7 @@
 import logging
 import os
 from functools import cache
+from typing import TextIO
 
 from ..framing.base import escape_separators
 from ..integrations import RequestRecord
@@ -23,6 +24,8 @@ class Observer:
     """No label takes its value from a request, so that a client cannot make the series grow."""
 
     def __init__(self) -> None:
+        self.log_file: TextIO | None = None
+        """Takes the lines in place of the logger, which costs a twentieth of a short request's CPU."""
         self._registry = registry = CollectorRegistry()
         self._active = Gauge(
             "codexbridge_active_requests", "Requests being served.", registry=registry, multiprocess_mode="livesum"
@@ -55,10 +58,6 @@ class Observer:
     def ended(self, record: RequestRecord) -> None:
         user, model, candidate = record.user, record.route, record.candidate
         self._active.dec()
-        if log.isEnabledFor(logging.INFO):
-            # Making the record here spares the logger its search for our place in the source.
-            line = escape_separators(dumps(record)).decode()
-            log.handle(log.makeRecord(log.name, logging.INFO, __file__, 0, line, (), None))
         self._requests(user, model, record.direction, candidate, record.status).inc()
         self._duration(model, candidate).observe(record.duration_seconds)
         if record.first_output_seconds is not None:
@@ -68,6 +67,14 @@ class Observer:
                 self._tokens(user, model, candidate, kind).inc(tokens)
         for failover in record.failovers:
             self._failovers(failover.rpartition(":")[0]).inc()
+        if self.log_file is not None:
+            self.log_file.write(_line(record) + "\n")
+        elif log.isEnabledFor(logging.INFO):
+            log.info(_line(record))
+
+
+def _line(record: RequestRecord) -> str:
+    return escape_separators(dumps(record)).decode()
 
 
 def forget_process(pid: int | None) -> None:

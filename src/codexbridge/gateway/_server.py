@@ -20,7 +20,7 @@ def run(config: Config) -> None:
     with _listen(config.host, config.port) as listener:
         url, keyed = _url(listener), bool(config.client_keys)
         banner = f"codexbridge is serving {url}\n\n{printed_settings(url, config.relay, keyed=keyed)}"
-        service = Service(config) if config.file.workers == 1 else Supervisor(config)
+        service = Service(config, sys.stderr) if config.file.workers == 1 else Supervisor(config)
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, lambda *_: service.stop())
         if sys.platform != "win32":

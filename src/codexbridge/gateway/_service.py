@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from typing import TextIO
 
 from ..support.extras import needs
 from ._app import Gateway
@@ -17,14 +18,16 @@ from ._http import HttpServer
 
 log = logging.getLogger("codexbridge")
 _MOST_FILES = 1 << 16
+_LARGE_BLOCK_BYTES = 4 << 20
 
 
 class Service:
     """One process's gateway, with its own event loop. `stop` and `reload` may be called from any thread."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, log_file: TextIO | None = None) -> None:
         self._config = config
         self._server = HttpServer(Gateway.from_config(config), config.file.idle_seconds)
+        self._server.gateway._observer.log_file = log_file
         self._stopping, self._impatient = asyncio.Event(), asyncio.Event()
         self._reloading = ThreadPoolExecutor(1)  # so that reloads apply in order
         self._loop = _new_loop()
@@ -73,6 +76,8 @@ def prepare_process() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     gc.freeze()  # or each full collection would go through all that has been imported
+    # Once a block this large has been freed, glibc reuses the memory of smaller ones, where it would map each afresh.
+    bytes(_LARGE_BLOCK_BYTES)
     if sys.platform != "win32":
         import resource
 

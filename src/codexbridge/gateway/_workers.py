@@ -79,7 +79,7 @@ def _work(source: Source, listener: socket.socket, orders: Connection) -> None:
     for number in [signal.SIGINT, signal.SIGTERM, *([] if sys.platform == "win32" else [signal.SIGHUP])]:
         signal.signal(number, signal.SIG_IGN)
     prepare_process()
-    service = Service(build_config(source, asks_servers=True))
+    service = Service(build_config(source, asks_servers=True), sys.stderr)
     Thread(target=_follow, args=(orders, service), daemon=True).start()
     service.run(listener)
 

@@ -4,12 +4,14 @@ import asyncio
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from copy import copy
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, cast
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 from ..errors import UpstreamError
 from ..support.extras import needs
@@ -22,10 +24,11 @@ with needs("gateway"):
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=60, sock_connect=CONNECT_SECONDS)
 _LONGEST_HEADER = _LONG_READ_BYTES = 1 << 16
+_IS_REUSED: ContextVar[bool] = ContextVar("is_reused")  # of the connection that this task sends on
 
 
 async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
-    context.trace_request_ctx["call"].reuses_connection = True
+    _IS_REUSED.set(True)
 
 
 async def _note_queue(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
@@ -50,11 +53,7 @@ class OwnSession:
 
     def send_call(self, call: HttpCall) -> Link:
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=_Connector(self._tls),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                trace_configs=[_POOL_WATCH],
-            )
+            self._session = aiohttp.ClientSession(connector=_Connector(self._tls), cookie_jar=aiohttp.DummyCookieJar())
         scheme, host = urlsplit(call.url)[:2]
         return _DirectLink(call, partial(_answer, self._session, call, self._proxy_for(scheme, host)))
 
@@ -82,6 +81,7 @@ async def _answer(session: aiohttp.ClientSession, call: HttpCall, proxy: str | N
     """A success whose body is yet to be read."""
     body = bytearray()
     while True:
+        _IS_REUSED.set(False)
         try:
             response = await session.request(
                 "POST",
@@ -102,6 +102,7 @@ async def _answer(session: aiohttp.ClientSession, call: HttpCall, proxy: str | N
                 while len(body) <= ERROR_BYTES and (chunk := await response.content.readany()):
                     body += chunk
         except Exception as fault:
+            call.reuses_connection = _IS_REUSED.get()
             call.raise_unless_stale(fault)
         else:
             raise call.refusal(bytes(body))
@@ -171,6 +172,14 @@ class _Connector(aiohttp.TCPConnector):
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__(limit=0, ssl=tls)  # a stream holds its connection to the end, so a cap would cap streams
         self._factory: Any = partial(_Protocol, loop=asyncio.get_running_loop())
+        self._used: WeakSet[object] = WeakSet()
+
+    async def connect(self, *args: Any, **options: Any) -> aiohttp.connector.Connection:
+        """Notes reuse without `_POOL_WATCH`, since tracing adds a twentieth to a short request's CPU."""
+        connection = await super().connect(*args, **options)
+        _IS_REUSED.set(connection.protocol in self._used)
+        self._used.add(connection.protocol)
+        return connection
 
 
 class _Protocol(ResponseHandler):
