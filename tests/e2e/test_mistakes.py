@@ -4,8 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import pytest
-
 from codexbridge.testing import Call, Turn
 
 # Its one tool requires no argument, and answers "sum=" whenever it runs.

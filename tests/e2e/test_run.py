@@ -129,3 +129,8 @@ def test_claude_codes_haiku_sub_agent_gets_the_same_model(run):
     task = {"description": "Look", "prompt": "Look around.", "model": "haiku", "run_in_background": False}
     server = SmallServer([Turn(Call("Agent", task)), Turn("Found the treasure.")])
     assert b"Found the treasure." in run("claude", server) and not server.overflows
+
+
+def test_opencode_gets_a_call_that_the_model_wrote_as_text(run):
+    written = '<tool_call>{"name": "bash", "arguments": {"command": "echo $((6*7))-ran"}}</tool_call>'
+    assert b"42-ran" in run("opencode", SmallServer([Turn(written)]))

@@ -106,6 +106,23 @@ def test_google_genais_streams_are_wrapped(upstream, to):
         assert is_the_turn(body, to) and b"sdkHttpResponse" not in body
 
 
+def test_a_stream_whose_calls_google_genai_would_run_itself_is_refused(upstream):
+    def add(a: int) -> int:
+        return a + 1
+
+    sdk, asked = gemini_sdk(upstream([TURN])), {"model": "m", "contents": "Hi"}
+
+    async def wrapped():
+        wrap_sse(await sdk.aio.models.generate_content_stream(**asked, config={"tools": [add]}), "chat")
+
+    with pytest.raises(BridgeError, match="run it again"):
+        wrap_sse(sdk.models.generate_content_stream(**asked, config={"tools": [add]}), "chat")
+    with pytest.raises(BridgeError, match="run it again"):
+        asyncio.run(wrapped())
+    declared = {"tools": [add], "automatic_function_calling": {"disable": True}}
+    assert is_the_turn(b"".join(wrap_sse(sdk.models.generate_content_stream(**asked, config=declared), "chat")), "chat")
+
+
 def test_google_genais_error_keeps_its_kind_and_its_words(upstream):
     sdk = gemini_sdk(upstream([Failure(429, "Slow down.")]))
     last = list(wrap_events(sdk.models.generate_content_stream(model="m", contents="Hi"), "messages"))[-1]

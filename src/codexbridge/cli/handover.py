@@ -95,11 +95,12 @@ class Client(NamedTuple):
     package: str
     hand_over: Callable[[Endpoint, Path], _Handover]
     wind_up: Callable[[Path], None] = lambda folder: None
+    needs_repair: bool = False  # it speaks the protocol of most open models' servers, whose replies would go unmended
 
 
 CLIENTS = {
     "codex": Client("@openai/codex", _to_codex),
     "claude": Client("@anthropic-ai/claude-code", _to_claude),
     "gemini": Client("@google/gemini-cli", _to_gemini, _keep_geminis_files),
-    "opencode": Client("opencode-ai", _to_opencode),
+    "opencode": Client("opencode-ai", _to_opencode, needs_repair=True),
 }

@@ -30,6 +30,9 @@ class Source:
         ):
             advice = "ask the SDK for one, as with stream=True, and await an async call"
             raise _invalid(f"A {type(given).__name__} is not a stream: {advice}.")
+        if _runs_its_own_calls(given):
+            advice = "declare tools by their schemas, or disable automatic_function_calling"
+            raise _invalid(f"google-genai would run each call, and your client would run it again: {advice}.")
         self.events: Any = given
         # The second name is that of the SDKs' `stream()` helpers.
         self.response: Any = getattr(given, "response", None) or getattr(given, "_response", None)
@@ -90,8 +93,21 @@ def _end_of_stream_path(profile: Profile) -> str:
     return path.rpartition("{model}")[2].partition("?")[0]
 
 
+def _generator_frame(events: object) -> Any:
+    return getattr(events, "gi_frame", None) or getattr(events, "ag_frame", None)
+
+
+def _runs_its_own_calls(events: object) -> bool:
+    """google-genai does so for a tool that is a Python function. Only its generator's arguments tell."""
+    if _package_of(events) != "google" or (frame := _generator_frame(events)) is None:
+        return False
+    config = dict(frame.f_locals.get("config") or {})
+    is_disabled = dict(config.get("automatic_function_calling") or {}).get("disable")
+    return any(map(callable, config.get("tools") or ())) and not is_disabled
+
+
 def _package_of(events: object) -> str:
-    frame = getattr(events, "gi_frame", None) or getattr(events, "ag_frame", None)  # where it is a generator
+    frame = _generator_frame(events)
     module: str = frame.f_globals.get("__name__", "") if frame else type(events).__module__
     return module.partition(".")[0]
 

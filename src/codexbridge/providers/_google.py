@@ -32,7 +32,7 @@ GEMINI_API = _PLAIN.derive(
         "*gemini-2.5-flash*": _BEFORE_3 | {"efforts": {"none": _thinking(thinkingBudget=0), **_BY_BUDGET}},
         "*gemini-2.5*": _BEFORE_3 | {"efforts": _BY_BUDGET},
         "*gemini-2*": _BEFORE_3 | _NO_THINKING,
-        "*gemma*": _BEFORE_3 | _NO_THINKING,
+        "*gemma*": _BEFORE_3 | _NO_THINKING | {"text_calls": True},
     },
     sources={
         "efforts thinks_by_default models": "https://docs.cloud.google.com/vertex-ai/generative-ai/docs/thinking",
