@@ -114,7 +114,7 @@ class Forwarding(Struct, frozen=True, kw_only=True):
     fit: Callable[[Json, Context], bool] = lambda body, context: False
     """Changes what the profile says must change, and tells whether anything did."""
     request_headers: tuple[str, ...] = ()
-    """Prefixes of the client's headers that go up."""
+    """The client's headers that go up. A name that ends in a hyphen is a prefix."""
     reply_headers: tuple[str, ...] = ()
     """Prefixes of the upstream's headers that reach the client."""
 

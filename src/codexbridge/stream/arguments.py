@@ -56,11 +56,12 @@ def is_cut(arguments: bytearray) -> bool:
     text = arguments.decode().strip()
     if text.startswith("{") and BraceScanner().has_closed(arguments):
         return False
-    if text.startswith(("{", "[")) and not text.endswith("}" if text[0] == "{" else "]"):
-        return True
+    is_unclosed = text.startswith(("{", "[")) and not text.endswith("}" if text[0] == "{" else "]")
     try:
         json.loads(text, strict=False)
     except json.JSONDecodeError as error:
+        if is_unclosed:  # unless the one fault is that it closes with the wrong bracket
+            return text[error.pos :] not in ("]", "}") or not error.msg.startswith("Expecting ','")
         return error.pos == len(text) or error.msg.startswith("Unterminated")
     except (ValueError, RecursionError):
         return True
