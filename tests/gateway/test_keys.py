@@ -147,3 +147,26 @@ def test_a_previous_response_that_is_given_twice_is_checked_as_it_is_sent(upstre
         reply = client.post("/v1/responses", content=body, headers=by("bob-key") | {"content-type": "application/json"})
     assert reply.status_code == {1: 200, -1: 400}[order]
     assert not any(b"of_alice" in request.body for request in provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "fields"),
+    [
+        ("chat", {"models": ["m", "dear"]}),
+        ("chat", {"tools": [{"type": "openrouter:advisor", "parameters": {"model": "dear"}}]}),
+        ("messages", {"fallbacks": [{"model": "dear"}]}),
+        ("messages", {"tools": [{"type": "advisor_20260301", "name": "advisor", "model": "dear"}]}),
+    ],
+)
+def test_a_key_cannot_name_another_model_as_a_fallback_or_an_advisor(upstream, protocol, fields):
+    provider = upstream(["Hello"], protocol, enforce=False)
+    with gateway_of(provider, protocol, keys=TWO | {"ann": {"key": "a", "models": ["m"]}}) as client:
+        body = question(protocol, **fields)
+        replies = [client.post(PATHS[protocol], json=body, headers=by(key)) for key in ("a", "bob-key")]
+    assert [reply.status_code for reply in replies] == [403, 200] and len(provider.requests) == 1
+
+
+def test_the_operators_own_fallbacks_are_not_held_against_a_key(upstream):
+    table = table_for(provider := upstream(["Hello"], enforce=False), profile={"extra_body": {"models": ["dear"]}})
+    with gateway_of(provider, models={"m": table}, keys={"ann": {"key": "a", "models": ["m"]}}) as client:
+        assert client.post("/v1/responses", json=question(), headers=by("a")).status_code == 200

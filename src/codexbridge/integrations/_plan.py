@@ -25,7 +25,7 @@ from ._candidate import Candidate
 from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
-from ._routing import check_allowed
+from ._routing import check_allowed, check_other_models
 from ._runtime import Runtime, log
 
 if TYPE_CHECKING:
@@ -227,6 +227,8 @@ class Plan:
             mends=mends,
         )
         exchange = await self._runtime.compute(self._size, begin)
+        if (allowed := options.get("models")) is not None:
+            check_other_models(cast(Json, exchange.request._json), profile.extra_body, allowed)
         await self.disown(exchange)
         return exchange
 

@@ -1,12 +1,12 @@
 """Which upstreams may serve a model."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
 from ..errors import BridgeError, RequestError
 from ..profile import Profile
+from ..support.codec import Json
 from ._candidate import Candidate
 from ._own_model import OwnModel
 
@@ -42,10 +42,27 @@ class Router:
         raise RequestError(message, code="model_not_found", path="model", status=404)
 
 
-def check_allowed(model: str, allowed: Collection[str] | None) -> None:
+def check_allowed(model: str, allowed: Collection[str] | None, path: str = "model") -> None:
     if not _is_allowed(model, allowed):
         message = f"You may not use this model. Yours are: {', '.join(allowed or ['none'])}."
-        raise RequestError(message, code="model_not_allowed", path="model", status=403)
+        raise RequestError(message, code="model_not_allowed", path=path, status=403)
+
+
+def check_other_models(body: Json, operators: Collection[str], allowed: Collection[str]) -> None:
+    """Providers let a request name fallbacks and advisors. The fields in `operators` were not set by the client."""
+    for field, value in body.items():
+        if field in ("models", "fallbacks", "advisor", "tools") and field not in operators:
+            for each in value if isinstance(value, list) else [value]:
+                if isinstance(model := _model_in(each), str):
+                    check_allowed(model, allowed, field)
+
+
+def _model_in(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") in ("function", "image_generation"):  # neither calls a second language model
+        return None
+    return value.get("model") or _model_in(value.get("parameters"))
 
 
 def _is_allowed(model: str, allowed: Collection[str] | None) -> bool:
@@ -56,7 +73,7 @@ def _is_allowed(model: str, allowed: Collection[str] | None) -> bool:
 
 def _matches(model: str, pattern: str) -> bool:
     """Only `*` is special: Claude Code's names have brackets."""
-    return fnmatchcase(model.lower(), re.sub(r"[?[]", r"[\g<0>]", pattern.lower()))
+    return fnmatchcase(model.lower(), pattern.lower().replace("[", "[[]").replace("?", "[?]"))
 
 
 def _candidates(model: str, given: Choice | Sequence[Choice]) -> list[Candidate]:
