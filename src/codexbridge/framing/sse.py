@@ -89,7 +89,7 @@ class _ServerSentEvents(Framing):
         return escape_separators(b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps, events)))
 
     def holds_event(self, frames: bytes) -> bool:
-        return b"data:" in frames
+        return frames.find(b"data:") >= 0  # `in` would first try these bytes as a number
 
 
 class _NamedServerSentEvents(_ServerSentEvents):
