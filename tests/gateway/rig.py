@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from contextlib import contextmanager, suppress
 from subprocess import PIPE, Popen, TimeoutExpired
@@ -11,6 +12,7 @@ import httpx2
 
 from codexbridge.gateway import load_config, running
 
+HEAD = b"POST /v1/responses HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
 _MEASURING = {name: value for name, value in os.environ.items() if name.startswith("COVERAGE_")}
 
 
@@ -56,3 +58,14 @@ def gateway_of(provider, upstream="chat", **settings):
 
 def by(key):
     return {"authorization": f"Bearer {key}"}
+
+
+def dial(url, data=b""):
+    connection = socket.create_connection(("127.0.0.1", httpx2.URL(url).port), timeout=10)
+    connection.sendall(data)
+    return connection
+
+
+def request_for(body):
+    data = json.dumps(body).encode()
+    return HEAD % len(data) + b"\r\n" + data

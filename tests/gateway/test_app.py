@@ -1,8 +1,6 @@
 """The gateway's guards, routes, log and settings."""
 
 import asyncio
-import json
-import logging
 import tomllib
 
 import pytest
@@ -97,11 +95,12 @@ def test_an_upgrade_that_the_hosts_server_cannot_make_gets_426(upstream):
 
 
 def test_the_gateway_can_be_mounted(upstream):
-    app = Starlette(routes=[Mount("/models/llm", Gateway(Relay(upstream(["Hello"]).candidate), client_keys=["k"]))])
-    with TestClient(app, headers={"x-api-key": "k"}) as client:
+    gateway = Gateway(Relay(upstream(["Hello"]).candidate), client_keys=["k"])
+    with TestClient(Starlette(routes=[Mount("/models/llm", gateway)]), headers={"x-api-key": "k"}) as client:
         assert client.get("/models/llm/health").json() == {"status": "ok"}
         reply = client.post("/models/llm/v1/responses", json=question(stream=False)).json()
         assert client.get(f"/models/llm/v1/responses/{reply['id']}").json() == reply
+        client.portal.call(gateway.aclose)
 
 
 def test_codex_gets_its_catalogue(upstream):
@@ -110,8 +109,7 @@ def test_codex_gets_its_catalogue(upstream):
     assert (entry["slug"], entry["context_window"], entry["apply_patch_tool_type"]) == ("coder", 64_000, "freeform")
 
 
-def test_each_request_is_logged_once_and_counted_without_keys_or_content(upstream, caplog):
-    caplog.set_level(logging.INFO, "codexbridge.requests")
+def test_each_request_is_logged_once_and_counted_without_keys_or_content(upstream, caplog, logged):
     model = "m\n\x85\u2028forged"
     first, second = upstream([Failure(503)], name="a"), upstream([Turn("secret answer", usage=Usage(7, 3))], name="b")
     with client_of([first.candidate, second.candidate], ["secret-key"]) as client:
@@ -122,10 +120,11 @@ def test_each_request_is_logged_once_and_counted_without_keys_or_content(upstrea
             json=question(model=model, input="secret question", tools=[{"type": "file_search"}]),
         )
         metrics = client.get("/metrics").text
-    refused, served = map(json.loads, caplog.messages)
+    refused, served = logged(2)
     assert (refused["status"], served["status"], served["failovers"]) == (401, 200, ["a:server_error"])
     assert (served["direction"], served["model"], served["usage"]["output_tokens"]) == ("responses>chat", model, 3)
-    assert served["diagnostics"] and "secret" not in caplog.text + metrics and len(caplog.text.splitlines()) == 2
+    assert served["diagnostics"] and "secret" not in caplog.text + metrics
+    assert not any(line.startswith("forged") for line in caplog.text.splitlines())
     assert set(metrics.splitlines()) >= {
         'codexbridge_requests_total{candidate="b",direction="responses>chat",model="*",status="200",user="key-1"} 1.0',
         'codexbridge_tokens_total{candidate="b",kind="input",model="*",user="key-1"} 7.0',

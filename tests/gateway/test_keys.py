@@ -60,6 +60,12 @@ def test_a_metrics_key_cannot_spend_and_sees_users_under_bounded_model_names(ups
     assert "any-1" not in metrics and len(provider.requests) == 2
 
 
+def test_one_persons_key_does_not_read_what_the_others_have_used(upstream):
+    with gateway_of(upstream([]), keys=TWO) as client:
+        refusal = client.get("/metrics", headers=by("bob-key"))
+    assert refusal.status_code == 403 and "metrics = true" in refusal.text
+
+
 def test_turns_stored_under_a_key_open_once_it_has_a_name(upstream, tmp_path):
     provider, store = upstream(lambda _: "Hello"), f"sqlite:{tmp_path}/turns.db"
     with gateway_of(provider, store=store, client_keys=["alice-key"]) as client:

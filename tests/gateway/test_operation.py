@@ -99,11 +99,11 @@ def children_of(process):
 def test_workers_share_turns_metrics_and_reloads_and_a_dead_one_is_replaced(upstream, tmp_path, require):
     require(Path("/proc/self/task").exists(), "Linux")
     provider, file = upstream(lambda _: "Hello"), tmp_path / "gateway.toml"
-    top = f'workers = 2\nstore = "sqlite:{tmp_path}/turns.db"'
+    top = f'workers = 2\nstore = "sqlite:{tmp_path}/turns.db"\nkeys.meter = {{ key = "m", metrics = true }}'
     file.write_text(settings(provider.url, "alice", top=top))
 
     def requests_counted():
-        families = text_string_to_metric_families(httpx2.get(url[:-3] + "/metrics", headers=by("bob-key")).text)
+        families = text_string_to_metric_families(httpx2.get(url[:-3] + "/metrics", headers=by("m")).text)
         return sum(each.value for family in families for each in family.samples if each.name.endswith("requests_total"))
 
     with serving("--config", file) as (process, url):
@@ -146,8 +146,9 @@ def test_a_candidate_that_failed_for_one_replica_rests_for_the_other(upstream, r
 
 @pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_while_redis_is_down_unstored_requests_are_served_within_the_limit(
-    upstream, require, run_server, tmp_path, caplog, mishap
+    upstream, require, run_server, tmp_path, caplog, monkeypatch, mishap
 ):
+    monkeypatch.setattr("codexbridge.store._backends._PATIENCE_SECONDS", 2)
     program, provider = require(shutil.which("redis-server"), "redis-server"), upstream(lambda _: "Hello")
     models, keys = {"m": [table_for(provider)] * 2}, {"alice": {"key": "a", "requests_per_minute": 3}}
     with (

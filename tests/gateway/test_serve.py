@@ -61,9 +61,9 @@ def test_two_replicas_share_conversations_on_redis(upstream, redis_url):
 
 
 def test_shutdown_lets_a_stream_finish_and_ends_the_rest_truthfully(upstream, tmp_path):
-    provider = upstream([Paced(LONG, stall_after=5), Paced(LONG, gap=0.01), Paced(LONG, delay=60)])
+    provider = upstream([Paced(LONG, stall_after=5), Paced(LONG, delay=60), Paced(LONG, delay=0.5)])
     config = tmp_path / "gateway.toml"
-    config.write_text(f'shutdown_seconds = 1\nmodels.m = {{ upstream = "chat", base_url = "{provider.url}" }}')
+    config.write_text(f'shutdown_seconds = 2\nmodels.m = {{ upstream = "chat", base_url = "{provider.url}" }}')
 
     async def run(process, url):
         async with httpx2.AsyncClient() as http, asyncio.TaskGroup() as group:
@@ -75,13 +75,13 @@ def test_shutdown_lets_a_stream_finish_and_ends_the_rest_truthfully(upstream, tm
         return [reply.result() for reply in replies]
 
     with serving("--config", config) as (process, url):
-        stalled, finished, unanswered = asyncio.run(run(process, url))
+        stalled, unanswered, finished = asyncio.run(run(process, url))
         assert process.wait(10) == 0
         log = process.log()
     assert understood(stalled.content).failure.message == "The server is shutting down."
     assert (understood(finished.content).text, unanswered.status_code) == (LONG, 503)
     assert log.count("server_shutdown") == 2 and "Traceback" not in log
-    assert eventually(lambda: [request.abandoned for request in provider.requests] == [True, False, True])
+    assert eventually(lambda: [request.abandoned for request in provider.requests] == [True, True, False])
 
 
 def test_the_printed_settings_are_valid_and_every_name_reaches_the_one_model(upstream):

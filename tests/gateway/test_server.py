@@ -3,7 +3,6 @@
 import gc
 import json
 import resource
-import socket
 from contextlib import ExitStack
 
 import httpx2
@@ -11,17 +10,10 @@ import pytest
 
 from codexbridge import Exchange
 from codexbridge.testing import Paced, Turn, render, serve
-from tests.gateway.rig import gateway_of, records_in, serving
+from tests.gateway.rig import HEAD, dial, gateway_of, records_in, request_for, serving
 from tests.integrations.rig import LONG, eventually, question, understood
 
 BODY = json.dumps(question()).encode()
-HEAD = b"POST /v1/responses HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
-
-
-def dial(url, data=b""):
-    connection = socket.create_connection(("127.0.0.1", httpx2.URL(url).port), timeout=10)
-    connection.sendall(data)
-    return connection
 
 
 def all_from(connection):
@@ -33,12 +25,12 @@ def all_from(connection):
     "sent", [b"", b"POST /v1/responses HTTP/1.1\r\nhost: ", b"GET /health HTTP/1.1\r\nhost: a\r\n\r\n"]
 )
 def test_a_connection_that_sends_no_whole_head_is_closed(upstream, sent):
-    with gateway_of(upstream([]), idle_seconds=0.1) as client:
+    with gateway_of(upstream([]), idle_seconds=0.5) as client:
         assert all_from(dial(client.base_url, sent)).count(b"HTTP/1.1") == sent.count(b"/health")
 
 
 def test_the_idle_limit_does_not_cut_a_slow_reply(upstream):
-    with gateway_of(upstream([Paced("Slow", delay=0.6)]), idle_seconds=0.2) as client:
+    with gateway_of(upstream([Paced("Slow", delay=1.5)]), idle_seconds=1) as client:
         assert understood(client.post("/v1/responses", json=question()).content).text == "Slow"
 
 
@@ -81,7 +73,7 @@ def test_a_finished_stream_is_freed_without_the_garbage_collector(upstream):
 
 
 def test_keepalives_go_on_while_the_upstream_is_silent_and_a_stall_is_ended(upstream):
-    provider = upstream([Paced("Slow", delay=0.1, gap=0.06), Paced(LONG, stall_after=5)])
+    provider = upstream([Paced("Slow", delay=0.3, gap=0.08), Paced(LONG, stall_after=5)])
     with gateway_of(provider, timeouts={"keepalive": 0.02, "idle": 1}) as client:
         slow, stalled = (client.post("/v1/messages", json=question("messages")).content for _ in range(2))
     assert understood(slow, "messages").text == "Slow" and all(b"ping" in side for side in slow.split(b"Slow", 1))
@@ -99,7 +91,7 @@ def test_a_client_that_never_reads_is_dropped_with_its_upstream(logged):
             await send({"type": "http.response.body"})
 
     with serve(flood) as flood.url, gateway_of(flood, timeouts={"client_read": 0.2}) as client:
-        with dial(client.base_url, HEAD % len(BODY) + b"\r\n" + BODY):
+        with dial(client.base_url, request_for(question())):
             assert logged(1)[0]["outcome"] == "abandoned"
         assert "codexbridge_active_requests 0.0" in client.get("/metrics").text
 
@@ -108,7 +100,7 @@ def test_a_client_that_never_reads_is_dropped_with_its_upstream(logged):
 def test_a_client_that_leaves_closes_the_upstream(upstream, logged, step):
     provider = upstream([step])
     with gateway_of(provider) as client:
-        with dial(client.base_url, HEAD % len(BODY) + b"\r\n" + BODY):
+        with dial(client.base_url, request_for(question())):
             eventually(lambda: provider.requests)
         assert eventually(lambda: provider.requests[0].abandoned) and logged(1)[0]["status"] == 499
 

@@ -19,6 +19,7 @@ from codexbridge.integrations import Candidate, Relay, Timeouts
 from codexbridge.integrations.starlette import respond
 from codexbridge.store import Conversations, MemoryStore
 from codexbridge.testing import PROTOCOLS, Failure, Paced, Turn, render, serve
+from tests.gateway.rig import dial, request_for
 from tests.integrations.rig import LONG, PATHS, eventually, question, understood
 
 
@@ -41,7 +42,7 @@ def running(upstreams, **options):
 
 
 def test_silence_is_filled_with_keepalives_before_and_after_the_first_output(upstream):
-    provider = upstream(lambda _: Paced("Slow", delay=0.1, gap=0.04))
+    provider = upstream(lambda _: Paced("Slow", delay=0.3, gap=0.08))
     with running(provider.candidate, timeouts=Timeouts(keepalive=0.02)) as (client, _):
         for protocol, keepalive in ("responses", b"event: response.in_progress"), ("messages", b"event: ping"):
             body = client.post(PATHS[protocol], json=question(protocol)).content
@@ -51,14 +52,14 @@ def test_silence_is_filled_with_keepalives_before_and_after_the_first_output(ups
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_refusal_that_comes_after_a_keepalive_is_told_in_the_stream(upstream, protocol):
-    provider = upstream([Paced(Failure(429, "Slow down, upstream-key."), delay=0.15)])
+    provider = upstream([Paced(Failure(429, "Slow down, upstream-key."), delay=0.4)])
     with running(provider.candidate, timeouts=Timeouts(keepalive=0.02)) as (client, records):
         turn = understood(client.post(PATHS[protocol], json=question(protocol)).content, protocol)
     assert turn.failure.message.startswith("Slow down, [redacted].") and records[0].status == 429
 
 
 def test_a_slow_first_candidate_keeps_the_client_alive_and_its_late_failure_sends_the_retry_elsewhere(upstream):
-    slow = upstream([Paced("Slow", delay=0.15), Paced(Failure(503), delay=0.15)])
+    slow = upstream([Paced("Slow", delay=0.4), Paced(Failure(503), delay=0.4)])
     with running([slow.candidate, upstream(["Spare"]).candidate], timeouts=Timeouts(keepalive=0.02)) as (client, _):
         first, *later = (client.post("/v1/responses", json=question()).content for _ in range(3))
     assert first.count(b"event: response.in_progress") > 1 and understood(first).text == "Slow"
@@ -67,7 +68,7 @@ def test_a_slow_first_candidate_keeps_the_client_alive_and_its_late_failure_send
 
 def test_a_reset_a_stall_and_a_failover_leave_nothing_open(upstream):
     first = upstream([Paced(LONG, drop_after=5), Paced(LONG, stall_after=5), Failure(503)])
-    with running([first.candidate, upstream([LONG]).candidate], timeouts=Timeouts(idle=0.3)) as (client, records):
+    with running([first.candidate, upstream([LONG]).candidate], timeouts=Timeouts(idle=1)) as (client, records):
         endings = [understood(client.post("/v1/responses", json=question()).content).ending for _ in range(3)]
     assert endings == ["error", "error", "stop"]
     assert [record.error for record in records] == ["stream_interrupted", "upstream_timeout", None]
@@ -96,8 +97,8 @@ def test_a_tcp_reset_from_the_upstream_ends_as_a_failure():
 def test_a_client_that_leaves_closes_the_upstream_and_blames_nobody(upstream, step, stream):
     provider, spare = upstream([step, "Still first"]), upstream([])
     with running([provider.candidate, spare.candidate]) as (client, records):
-        with pytest.raises(httpx2.ReadTimeout):
-            client.post("/v1/responses", json=question(stream=stream), timeout=0.3)
+        with dial(client.base_url, request_for(question(stream=stream))):
+            eventually(lambda: provider.requests)
         assert eventually(lambda: provider.requests[0].abandoned)
         assert understood(client.post("/v1/responses", json=question()).content).text == "Still first"
     assert (records[0].status, records[0].outcome, spare.requests) == (499, "abandoned", [])

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
@@ -13,7 +12,7 @@ from ..integrations._routing import _matches
 from ..limits import Limits
 from ..store import Conversations, RedisStore, Store, open_store
 from ..store._backends import sqlite_path
-from ._file import File, KeyTable, Positive, Source, fault, read_source, read_table, refuse_unquoted_dots
+from ._file import File, KeyTable, Positive, Source, blaming, fault, read_source, read_table, refuse_unquoted_dots
 from ._guard import Guard, is_loopback
 from ._routes import build_routes, typed
 
@@ -68,6 +67,8 @@ def build_config(
             raise fault("host", f"an address other than loopback needs client keys: add [keys] or set {KEYS_VARIABLE}.")
         limits = Limits(**typed(given.limits, dict.fromkeys(get_type_hints(Limits), Positive), "limits"))
         routes = build_routes(given.models, source.folder, asks_servers=asks_servers)
+        with blaming("search"):
+            search = None if given.search is None else searxng(given.search)
         state = before.state if before else _state(given.store, only_checks)
         relay = Relay(
             routes,
@@ -75,7 +76,7 @@ def build_config(
             cooldown=given.cooldown,
             cooldowns=state.cooldowns,
             conversations=Conversations(state.store, ttl=given.store_days * 86400, limits=limits),
-            search=_search(given.search),
+            search=search,
             strict=given.strict,
             limits=limits,
         )
@@ -97,10 +98,8 @@ def _keys(given: File, folder: Path) -> list[str | Key]:
         if (secret := entry.read_key(path, folder)) is None:
             raise fault(path, "it needs a key_variable, a key_file or a key.")
         limits = entry.requests_per_minute, entry.tokens_per_day
-        try:
+        with blaming(path):
             keys.append(Key(name, secret, entry.models, *limits, entry.upstream_state, entry.metrics))
-        except BridgeError as error:
-            raise fault(path, error.message) from None
     return keys
 
 
@@ -114,14 +113,12 @@ def _check_keys(keys: list[str | Key], given: File, relay: Relay, state: State) 
 
 
 def _state(address: str, only_checks: bool) -> State:
-    try:
+    with blaming("store"):
         # A check, perhaps run by another user, must not leave a file behind.
         if only_checks and (file := sqlite_path(address)) and not file.exists():
             _check_writable(file.parent, may_create=False)
             address = "memory"
         store = open_store(address)
-    except (BridgeError, OSError) as error:
-        raise fault("store", str(error)) from None
     try:
         store.get(["probe"], 1)  # or a wrong address would show only once a reply had been paid for
     except Exception as error:
@@ -131,22 +128,13 @@ def _state(address: str, only_checks: bool) -> State:
     return State(store, redis, Quotas(redis), SharedCooldowns(redis) if redis else Cooldowns())
 
 
-def _search(url: str | None) -> Callable[[str], Any] | None:
-    try:
-        return None if url is None else searxng(url)
-    except BridgeError as error:
-        raise fault("search", error.message) from None
-
-
 def _captures(given: File) -> Captures | None:
     if given.capture is None:
         if given.capture_all:
             raise fault("capture_all", "it needs a folder to capture into.")
         return None
-    try:
+    with blaming("capture"):
         _check_writable(Path(given.capture).expanduser(), may_create=True)
-    except OSError as error:
-        raise fault("capture", str(error)) from None
     return Captures(given.capture, everything=given.capture_all, max_bytes=given.capture_megabytes << 20)
 
 

@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -140,6 +141,15 @@ def refuse_unquoted_dots(section: str, tables: Json, table_type: type[Struct]) -
 
 def fault(path: str, message: str) -> BridgeError:
     return BridgeError(f"{path}: {message}", code="bridge.gateway.invalid", path=path)
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """What goes wrong in the block is the fault of that key."""
+    try:
+        yield
+    except (BridgeError, OSError) as error:
+        raise fault(path, str(error)) from None
 
 
 def _inner_tables(table: Json, table_type: type[Struct]) -> list[str]:

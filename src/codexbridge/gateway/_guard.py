@@ -11,7 +11,7 @@ from ..errors import BridgeError, RequestError
 from ..integrations import Key, RequestRecord
 from ..integrations._incoming import Incoming
 from ..support.credentials import without_credentials
-from ._file import fault
+from ._file import blaming, fault
 
 
 @lru_cache(64)
@@ -38,32 +38,30 @@ class Guard:
     """
 
     def __init__(self, client_keys: Collection[str | Key], *, stays_locked: bool = False) -> None:
-        try:
+        with blaming("client_keys"):
             if isinstance(client_keys, str):
                 raise BridgeError("it must be a list of keys.", code="bridge.gateway.invalid")
             named = [key for key in client_keys if isinstance(key, Key)]
             bare = dict.fromkeys(key for key in client_keys if not isinstance(key, Key))
             is_alone = len(bare) == 1 and all(key.metrics for key in named)
             self.keys = [Key(f"key-{at}", key, upstream_state=is_alone) for at, key in enumerate(bare, 1)] + named
-        except BridgeError as error:
-            raise fault("client_keys", error.message) from None
         self._by_digest: dict[bytes, Key] = {}
         for key in self.keys:
             if (first := self._by_digest.setdefault(_digest(key.secret), key)) is not key:
                 raise fault(f"keys.{key.name}", f"its key is also that of {first.name}.")
         self.is_locked = stays_locked or not all(key.metrics for key in self.keys)
-        self._has_metrics_key = any(key.metrics for key in self.keys)
+        self._needs_metrics_key = bool(named)  # the metrics say what each person has used
 
     def judge(self, incoming: Incoming, peer: str | None) -> Pass:
         shown, wants_metrics = incoming.keys, incoming.path == "/metrics"
         # Looking up a digest takes a time that tells nothing about any key.
         key = next(filter(None, map(self._by_digest.get, map(_digest, shown))), None) if self.keys else None
         if key is not None:
-            if key.metrics != wants_metrics and self._has_metrics_key:
-                message = "A metrics key reads /metrics and nothing else, and no other key reads that."
+            if key.metrics != wants_metrics and self._needs_metrics_key:
+                message = "Only a key with `metrics = true` reads /metrics, and that key can do nothing else."
                 return Pass(key, key.secret, RequestError(message, code="forbidden", status=403))
             return Pass(key, key.secret)
-        if self.is_locked or (wants_metrics and self._has_metrics_key):
+        if self.is_locked or (wants_metrics and self._needs_metrics_key):
             refusal = RequestError("The client key is missing or wrong.", code="invalid_api_key", status=401)
             return Pass(None, "", refusal)
         if not _is_local_program(incoming.headers, peer):
