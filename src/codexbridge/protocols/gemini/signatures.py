@@ -48,7 +48,8 @@ def pack(reasoning: list[Carried]) -> str:
 
 def unpack(signature: str) -> list[Carried] | None:
     """What one of our signatures carries, or None if it is damaged. The SDK returns it in the URL-safe alphabet."""
+    standard = signature[len(_PREFIX) :].replace("-", "+").replace("_", "/")
     try:
-        return msgspec.json.decode(b64decode(f"{signature[len(_PREFIX) :]}==", b"-_"), type=list[Carried])
+        return msgspec.json.decode(b64decode(f"{standard}=="), type=list[Carried])
     except ValueError:
         return None
