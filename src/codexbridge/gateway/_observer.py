@@ -18,6 +18,7 @@ log = logging.getLogger("codexbridge.requests")
 METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # where it is set, the library keeps its counts in shared files
 METRICS_TYPE = CONTENT_TYPE_LATEST
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_TOKEN_FIELDS = {kind: f"{kind}_tokens" for kind in ("input", "output", "cached", "reasoning")}
 
 
 class Observer:
@@ -62,8 +63,8 @@ class Observer:
         self._duration(model, candidate).observe(record.duration_seconds)
         if record.first_output_seconds is not None:
             self._first_output(model, candidate).observe(record.first_output_seconds)
-        for kind in ("input", "output", "cached", "reasoning") if record.usage else ():
-            if 0 < (tokens := getattr(record.usage, f"{kind}_tokens")) < 2**53:
+        for kind, field in _TOKEN_FIELDS.items() if record.usage else ():
+            if 0 < (tokens := getattr(record.usage, field)) < 2**53:
                 self._tokens(user, model, candidate, kind).inc(tokens)
         for failover in record.failovers:
             self._failovers(failover.rpartition(":")[0]).inc()

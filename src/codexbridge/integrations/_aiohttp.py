@@ -191,10 +191,10 @@ class _Protocol(ResponseHandler):
         self._was_paused = True
         super().pause_reading()
 
-    def resume_reading(self, *args: bool, **options: bool) -> None:
+    def resume_reading(self, resume_parser: bool = True) -> None:
         if self._was_paused:
             self._was_paused = False
-            super().resume_reading(*args, **options)
+            super().resume_reading(resume_parser)
 
 
 def _system_trust() -> ssl.SSLContext:
