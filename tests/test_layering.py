@@ -1,6 +1,7 @@
 """Imports run one way, only a protocol's folder knows its name, and the core does no I/O."""
 
 import ast
+import os
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -115,5 +116,7 @@ def test_a_translation_loads_no_network_module_and_no_extra():
         "codexbridge.Bridge('responses', 'deepseek').begin({'model': 'm', 'input': 'Hi.'}).stream().close();"
         "print(*sys.modules)"
     )
-    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    # Measuring the child's coverage would load some of these modules.
+    unmeasured = {name: value for name, value in os.environ.items() if not name.startswith("COV")}
+    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True, env=unmeasured).split())
     assert not loaded & {"socket", "asyncio", "ssl", "sqlite3", "httpx2", "starlette", "jsonschema_rs", "pydantic"}
