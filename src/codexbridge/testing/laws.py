@@ -139,9 +139,9 @@ def meaning_is_kept(route: Route, case: Case) -> None:
     if expected.ending in ("error", "cut") and not expected.parts:
         return  # only the failure is stated, as in the gateway's captures
     _same("the reasoning", _words(got)[0], _words(expected)[0])
-    due = _words(expected)[1]
-    text = _words(got)[1][: len(due) if explained else None]
-    if len(text) < len(due) or text.replace("\n", "") != due.replace("\n", ""):  # Chat joins messages as paragraphs
+    text, due = _words(got)[1], _words(expected)[1]
+    joined, joined_due = text.replace("\n", ""), due.replace("\n", "")  # Chat joins messages as paragraphs
+    if len(text) < len(due) or joined[: len(joined_due) if explained else None] != joined_due:
         _same("the text", text, due)
     calls = _calls(expected)
     _same("the calls", _calls(got), calls if expected.ending == "stop" else calls[: len(_calls(got))])
