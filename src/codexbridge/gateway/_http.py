@@ -12,7 +12,7 @@ from ..integrations import WebSocketSession
 from ..integrations._call import joined_headers
 from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
-from ..integrations._report import CLIENT_LEFT, client_left
+from ..integrations._report import client_left, client_stalled, server_shutdown
 from ..integrations._request_body import receive
 from ..records import Reply
 from ..support.extras import needs
@@ -84,7 +84,7 @@ class _Connection(web.RequestHandler):
     def _check_reading(self, unsent_before: int) -> None:
         unsent = self._socket.get_write_buffer_size()
         if unsent and unsent == unsent_before:
-            self.end_work(UpstreamError("The client stopped reading.", code="client_stalled", status=CLIENT_LEFT))
+            self.end_work(client_stalled())
             self.drop()
         elif self._read_seconds < inf:
             self._watch = asyncio.get_running_loop().call_later(self._read_seconds, self._check_reading, unsent)
@@ -117,8 +117,7 @@ class HttpServer:
                     connection.end_work(None)
             await asyncio.sleep(_POLL_SECONDS)
         for connection in self._busy:
-            message = "The server is shutting down."
-            connection.end_work(UpstreamError(message, code="server_shutdown", status=503, fault="host"))
+            connection.end_work(server_shutdown())
         self._server.pre_shutdown()
         await self._server.shutdown(_FAREWELL_SECONDS)
 

@@ -15,7 +15,7 @@ from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
 from ._relayed import RelayedRequest
-from ._report import CLIENT_LEFT
+from ._report import client_stalled
 from ._request_body import receive
 from ._runtime import run_sync
 from ._slow_hook import async_request
@@ -140,7 +140,7 @@ async def write_body(call: RelayedRequest, first: bytes, write: Callable[[bytes]
         if (left := writing_since + limit - monotonic()) > 0:
             timer = loop.call_later(min(left, limit), watch)
         else:
-            call.abort(UpstreamError("The client stopped reading.", code="client_stalled", status=CLIENT_LEFT))
+            call.abort(client_stalled())
             timeout.reschedule(0)
 
     timer = None if limit == inf else loop.call_later(limit, watch)

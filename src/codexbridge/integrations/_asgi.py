@@ -11,7 +11,7 @@ from ._answer import write_body
 from ._call import joined_headers
 from ._incoming import Incoming
 from ._relayed import RelayedRequest
-from ._report import client_left
+from ._report import client_left, server_shutdown
 from ._request_body import receive
 
 with needs("gateway"):
@@ -68,8 +68,7 @@ class _Relayed(Response):
         try:
             last = await self._while_connected(receive, send)
         except asyncio.CancelledError:  # how a server stops a request once its time for shutting down has run out
-            error = UpstreamError("The server is shutting down.", code="server_shutdown", status=503, fault="host")
-            await self._bid_farewell(error, send)
+            await self._bid_farewell(server_shutdown(), send)
             raise
         finally:
             try:

@@ -1,6 +1,5 @@
 """Saves exchanges as cases that `translate`, `check` and `provider_suite` replay."""
 
-import json
 import logging
 import os
 import re
@@ -17,7 +16,7 @@ from ..framing import FRAMINGS
 from ..framing.base import first_byte
 from ..protocols.fields import objects_in
 from ..providers import PROFILES
-from ..support.codec import loads_object
+from ..support.codec import loads_object, toml_string
 from ..support.credentials import without_credentials
 from ._record import Capture
 
@@ -82,8 +81,8 @@ def _files(capture: Capture) -> dict[str, bytes]:
     files = {"request.json": capture.client_body, "upstream-request.json": capture.upstream_body}
     about = f"{capture.error.code}: {capture.error.message}" if capture.error else "It succeeded."
     facts = [
-        f"about = {_quoted(about + (' The reply was cut at the size limit.' if capture.truncated else ''))}",
-        f"origin = {_quoted(f'Request {capture.request_id} to {capture.candidate}, by {capture.user!r}.')}",
+        f"about = {toml_string(about + (' The reply was cut at the size limit.' if capture.truncated else ''))}",
+        f"origin = {toml_string(f'Request {capture.request_id} to {capture.candidate}, by {capture.user!r}.')}",
     ]
     if capture.status is None:
         lines = ["# The upstream never answered.", '["upstream-request.json"]', *facts]
@@ -114,8 +113,3 @@ def _tool_credentials(client_body: bytes) -> Iterator[object]:
         yield from (
             value for _, value in parse_qsl(str(server.get("server_url") or server.get("url")).partition("?")[2])
         )
-
-
-def _quoted(text: str) -> str:
-    """A TOML string is a JSON string in which DEL is escaped too."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

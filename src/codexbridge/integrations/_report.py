@@ -43,6 +43,14 @@ def client_left() -> UpstreamError:
     return UpstreamError("The client left.", code="client_disconnected", status=CLIENT_LEFT)
 
 
+def client_stalled() -> UpstreamError:
+    return UpstreamError("The client stopped reading.", code="client_stalled", status=CLIENT_LEFT)
+
+
+def server_shutdown() -> UpstreamError:
+    return UpstreamError("The server is shutting down.", code="server_shutdown", status=503, fault="host")
+
+
 class Report:
     """`attempts` is the list that the loop adds to."""
 

@@ -6,7 +6,7 @@ from math import inf
 
 from ..errors import RequestError
 from ..limits import Limits
-from ..request.body import RequestBody, read_body
+from ..request.body import RequestBody, read_body, request_too_large
 from ._incoming import Incoming
 
 _SLOWEST_BYTES_PER_SECOND = 4096  # on average, or a trickle could hold a connection for ever
@@ -30,7 +30,7 @@ async def receive(chunks: AsyncIterable[bytes], incoming: Incoming, limits: Limi
     """`seconds` is the longest silence."""
     declared, limit = incoming.headers.get("content-length", ""), limits.request_bytes
     if declared.isdecimal() and float(declared) > limit:
-        raise _too_large(limit)
+        raise request_too_large(limit)
     body, clock = bytearray(), asyncio.get_running_loop().time
     began = clock()
     try:
@@ -38,13 +38,9 @@ async def receive(chunks: AsyncIterable[bytes], incoming: Incoming, limits: Limi
             async for chunk in chunks:
                 body += chunk
                 if len(body) > limit:
-                    raise _too_large(limit)
+                    raise request_too_large(limit)
                 if seconds < inf and chunk and str(len(body)) != declared:
                     timeout.reschedule(min(clock(), began + len(body) / _SLOWEST_BYTES_PER_SECOND) + seconds)
     except TimeoutError:
         raise RequestError("The request's body came too slowly.", code="request_timeout", status=408) from None
     return bytes(body)
-
-
-def _too_large(limit: int) -> RequestError:
-    return RequestError(f"The request is over the limit of {limit} bytes.", code="request_too_large", status=413)

@@ -46,11 +46,8 @@ def translated(request: Request, context: Context) -> AdaptedRequest[Any]:
     profile = context.profile
     if context.target.operation == "count_tokens":
         raise _cannot_count(context)
-    request.model, context.streaming, context.headers = (
-        context.upstream_model,
-        request.streaming,
-        _plain_headers(context),
-    )
+    request.model = context.upstream_model
+    context.streaming, context.headers = request.streaming, _plain_headers(context)
     adapt(request, context, RULES[context.client], RULES[profile.protocol])
     body = UPSTREAMS[profile.protocol].write_request(request, profile, context.log)
     return _addressed(body, None, "generate", context)

@@ -4,10 +4,10 @@ from ..diagnostics import Diagnostics
 from ..request.model import Request
 from ..request.rules import OutputSchema, SchemaDialect
 from ..request.schemas import object_schemas, rewritten, with_keywords_described
+from ..request.window import SMALLEST_BUDGET, budget_within
 from ..support.codec import Json
 
 GENEROUS_MAX_TOKENS = 32000  # a small limit cuts patches
-_SMALLEST_BUDGET = 1024
 _BOUNDS = (
     "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems "
     "minProperties maxProperties"
@@ -45,6 +45,14 @@ def _closed(node: Json) -> Json:
 SCHEMAS = SchemaDialect(fit_output=_fit_output, takes_root_unions=False)
 
 
+def add_blocks(messages: list[Json], role: str, blocks: list[Json]) -> None:
+    """The roles must alternate, so the blocks join the last message if that has the same one."""
+    if messages and messages[-1]["role"] == role:
+        messages[-1]["content"] += blocks
+    elif blocks:
+        messages.append({"role": role, "content": blocks})
+
+
 def fit_thinking(
     fields: Json, max_tokens: int, request: Request, log: Diagnostics, *, loop_is_unsigned: bool, is_prefill: bool
 ) -> None:
@@ -56,10 +64,10 @@ def fit_thinking(
         obstacle = "the tool loop under way did not begin with signed thinking"
     elif is_prefill:
         obstacle = "Anthropic cannot think after a prefill"
-    elif max_tokens <= _SMALLEST_BUDGET:
+    elif max_tokens <= SMALLEST_BUDGET:
         obstacle = "the token limit leaves no room for thinking"
-    else:  # the budget counts toward the limit
-        thinking["budget_tokens"] = min(thinking["budget_tokens"], max(_SMALLEST_BUDGET, int(0.8 * max_tokens)))
+    else:
+        thinking["budget_tokens"] = min(thinking["budget_tokens"], budget_within(max_tokens))
         return
     log.degraded("reasoning.off", request.option_paths.get("effort", "effort"), obstacle)
     del fields["thinking"]

@@ -25,11 +25,14 @@ def read_body(given: RequestBody, limits: Limits, parse: Callable[[bytes], Json]
         else:
             data = bytes(given) if isinstance(given, (bytes, bytearray, memoryview)) else dumps(given)
         if len(data) > limits.request_bytes:
-            message = f"The request is over the limit of {limits.request_bytes} bytes."
-            raise RequestError(message, code="request_too_large", status=413)
+            raise request_too_large(limits.request_bytes)
         body = parse(data) if parse else loads(data, limits.depth)
     except (ValueError, TypeError, RecursionError) as error:
         raise RequestError(f"The request cannot be read as JSON: {error}", code="invalid_json") from None
     if type(body) is not dict:
         raise RequestError("The request must be a JSON object.", code="invalid_json")
     return data, body
+
+
+def request_too_large(limit: int) -> RequestError:
+    return RequestError(f"The request is over the limit of {limit} bytes.", code="request_too_large", status=413)

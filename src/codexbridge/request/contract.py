@@ -5,10 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..profile import Profile
 from ..support.codec import dumps_text
 from .context import Context
 from .model import Message, OutputFormat, Request, Text, Turn
 from .rules import SchemaDialect
+
+
+def enforced_formats(profile: Profile, *, has_tools: bool) -> tuple[str, ...]:
+    return profile.formats if profile.formats_with_tools or not has_tools else ()
 
 
 def plan_format(
@@ -16,7 +21,7 @@ def plan_format(
 ) -> Callable[[Any], str | None] | None:
     """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
     profile, path = context.profile, request.option_paths.get("format", "format")
-    formats = profile.formats if profile.formats_with_tools or not request.tools else ()
+    formats = enforced_formats(profile, has_tools=bool(request.tools))
     if wanted.schema is None:
         if "json_object" in formats:
             return None

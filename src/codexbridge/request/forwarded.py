@@ -8,14 +8,14 @@ from msgspec import Struct
 from ..profile import EFFORT_LEVELS, PLAIN_VALUES, Profile
 from ..support.codec import Json
 from .context import Context
+from .contract import enforced_formats
 from .media import stand_in, takes_media
 from .model import File, Image
 from .options import SAMPLING, effort_fields, report_dropped
 from .paths import leaves, merge, put, take, value_at
 from .schemas import fit_tool_schema
-from .window import LIMIT_NAMES, fit_token_limit
+from .window import LIMIT_NAMES, SMALLEST_BUDGET, budget_within, fit_token_limit
 
-_SMALLEST_BUDGET = 1024
 _CHOICE_MODES = {"none": "none", "required": "required", "any": "required"}
 
 
@@ -34,7 +34,7 @@ class Layout(Struct, frozen=True, kw_only=True):
         """False where the provider lacks something that only translation can make up for."""
         profile = context.profile
         wanted = value_at(body, self.format_type)
-        formats = profile.formats if profile.formats_with_tools or not body.get("tools") else ()
+        formats = enforced_formats(profile, has_tools=bool(body.get("tools")))
         lacks_format = wanted in ("json_object", "json_schema") and wanted not in formats
         if lacks_format or "system" not in profile.roles:
             return False
@@ -106,10 +106,10 @@ def _fit_limit(body: Json, context: Context) -> None:
     """Claude refuses a thinking budget that is not below the limit, so that is lowered in proportion."""
     limit, budget = body.get("max_tokens"), value_at(body, "thinking.budget_tokens")
     if fit_token_limit(body, context.profile, context.log) and type(budget) is type(limit) is int:
-        if body["max_tokens"] <= _SMALLEST_BUDGET:
+        if body["max_tokens"] <= SMALLEST_BUDGET:
             del body["thinking"]
         elif budget >= body["max_tokens"]:
-            put(body, "thinking.budget_tokens", max(_SMALLEST_BUDGET, int(0.8 * body["max_tokens"])))
+            put(body, "thinking.budget_tokens", budget_within(body["max_tokens"]))
 
 
 def _fit_choice(body: Json, layout: Layout, context: Context) -> str | None:

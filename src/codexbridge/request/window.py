@@ -17,6 +17,7 @@ _BASE64 = rb'[",][\w+/=-]{1000,}"'
 # What tokenizers keep apart: line breaks, words, single digits, signs that lead no word, and other scripts.
 _PIECE = rb"(?:\\[nrt])+|[A-Z]?[a-z]{1,12}|[A-Z]{1,4}|\d|[!-/:-@\[\]-`{-~]{1,4}(?![a-z])|[\x80-\xff]{1,4}"
 _TOKENS_PER_PIECE = 1.1
+SMALLEST_BUDGET = 1024  # for Claude's thinking
 _SMALLEST_SHARE = 16  # the estimate may be too high, so an answer always gets a sixteenth of the window
 
 
@@ -45,6 +46,11 @@ def fit_token_limit(body: Json, profile: Profile, log: Diagnostics, clients_path
         log.degraded("option.clamped", clients_path or path, reason)
         put(body, path, highest)
     return bool(too_high)
+
+
+def budget_within(limit: int) -> int:
+    """The most that Claude may think under a token limit. The budget counts toward the limit."""
+    return max(SMALLEST_BUDGET, int(0.8 * limit))
 
 
 def _estimate_overflow(data: bytes, window: int) -> int | None:

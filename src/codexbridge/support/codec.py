@@ -87,6 +87,11 @@ def dumps_text(value: object) -> str:
     return dumps(value).decode()
 
 
+def toml_string(text: str) -> str:
+    """A TOML string is a JSON string in which DEL is escaped too."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
 def mend(text: str) -> str:
     """Join surrogate pairs, and put U+FFFD for a half that has no partner."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _SURROGATE.search(text) else text

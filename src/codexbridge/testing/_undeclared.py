@@ -1,9 +1,9 @@
 """What can be asked of a capture whose meaning nobody has stated, and a first draft of that statement."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..support.codec import toml_string
 from ._cases import Case
 from ._meaning import read
 from ._turns import Turn
@@ -41,25 +41,22 @@ def draft(route: Route, cases: Iterable[Case]) -> str:
         if case.kind != "request":
             output = route.stream(case.capture) if case.status == 200 else route.reply(case.capture, case.status)
             lines = [f"status = {case.status}"] * (case.status != 200) + list(_entry(read(output, route.client)))
-            tables.append("\n".join([f"[{_quoted(case.name)}]", *lines, ""]))
+            tables.append("\n".join([f"[{toml_string(case.name)}]", *lines, ""]))
     return "\n".join(tables)
 
 
 def _entry(turn: Turn) -> Iterator[str]:
     for key, words in ("reasoning", turn.reasoning), ("text", turn.text), ("refusal", turn.refusal):
         if words:
-            yield f"{key} = {_quoted(words)}"
+            yield f"{key} = {toml_string(words)}"
     if calls := [call for call in turn.calls if call.finished]:
-        rows = [f"    {{ name = {_quoted(call.name)}, arguments = {_quoted(call.arguments)} }}," for call in calls]
+        rows = [
+            f"    {{ name = {toml_string(call.name)}, arguments = {toml_string(call.arguments)} }}," for call in calls
+        ]
         yield "\n".join(["calls = [", *rows, "]"])
-    yield f"ending = {_quoted(turn.ending)}"
+    yield f"ending = {toml_string(turn.ending)}"
     if (usage := turn.usage) and (usage.input or usage.output):  # some clients get zeros where there was no count
         yield f"usage = {{ input = {usage.input}, output = {usage.output}, cached = {usage.cached} }}"
-
-
-def _quoted(text: str) -> str:
-    """A JSON string is a TOML string too, once DEL is escaped."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _prose_in(capture: bytes) -> list[str]:

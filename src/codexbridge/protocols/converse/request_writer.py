@@ -8,7 +8,7 @@ from ...request.model import Call, File, Image, Message, Part, Reasoning, Reques
 from ...request.options import write_options
 from ...request.schemas import without_root_union
 from ...support.codec import Json, dumps_text
-from ..anthropic import GENEROUS_MAX_TOKENS, fit_thinking
+from ..anthropic import GENEROUS_MAX_TOKENS, add_blocks, fit_thinking
 from ..fields import objects_in, without_none
 from .cache import add_point, settle_points
 from .media import document_block, image_block
@@ -102,17 +102,10 @@ class _HistoryWriter:
             block["text"] = block["text"].rstrip()  # a prefill cannot end in white space
         return fields
 
-    def _add(self, role: str, blocks: list[Json]) -> None:
-        """The roles must alternate."""
-        if self._messages and self._messages[-1]["role"] == role:
-            self._messages[-1]["content"] += blocks
-        elif blocks:
-            self._messages.append({"role": role, "content": blocks})
-
     def _add_prompt(self, parts: list[Part]) -> None:
         if self._profile.alternates and self._messages and "toolResult" in self._messages[-1]["content"][0]:
-            self._add("assistant", [{"text": "Noted."}])
-        self._add("user", self._blocks(_with_text(parts)))
+            add_blocks(self._messages, "assistant", [{"text": "Noted."}])
+        add_blocks(self._messages, "user", self._blocks(_with_text(parts)))
 
     def _add_turn(self, turn: Turn) -> list[Json]:
         blocks: list[Json] = []
@@ -130,10 +123,10 @@ class _HistoryWriter:
         blocks += calls
         if turn.calls:
             self.has_calls = True
-            self._add("assistant", blocks)
+            add_blocks(self._messages, "assistant", blocks)
             self._add_results(turn.calls)
         elif not all("reasoningContent" in block for block in blocks):
-            self._add("assistant", blocks)
+            add_blocks(self._messages, "assistant", blocks)
         return blocks
 
     def _reasoning(self, item: Reasoning) -> list[Json]:
@@ -148,7 +141,7 @@ class _HistoryWriter:
         following: list[Part] = []
         for call in calls:
             self._add_result(call, blocks, following)
-        self._add("user", blocks)
+        add_blocks(self._messages, "user", blocks)
         if following:
             self._add_prompt(following)
 

@@ -11,7 +11,7 @@ from ...request.paths import merge, value_at
 from ...request.schemas import without_root_union
 from ...support.codec import Json, dumps
 from ...support.data_urls import inline_text, media_type
-from ..anthropic import GENEROUS_MAX_TOKENS, fit_thinking
+from ..anthropic import GENEROUS_MAX_TOKENS, add_blocks, fit_thinking
 from ..fields import objects_in, without_none
 from .cache import place_cache_marks
 
@@ -128,7 +128,7 @@ class _HistoryWriter:
                 if entry is self._request.history[0] and entry.role == "system":
                     fields["system"] = [block for block in blocks if block["type"] == "text"]
                     blocks = [block for block in blocks if block["type"] != "text"]
-                self._add("user", blocks)
+                add_blocks(self._messages, "user", blocks)
         self.loop_is_unsigned = loop_start is not None and not loop_start[0]["type"].endswith("thinking")
         if self._has_state:
             self._drop_unanswered_server_calls()
@@ -150,12 +150,6 @@ class _HistoryWriter:
                 if len(kept) < len(message["content"]):
                     self._log.dropped("item.unsupported", self._request.items_path, "a server's call has no result")
                     message["content"] = kept or [{"type": "text", "text": "(paused)"}]
-
-    def _add(self, role: str, blocks: list[Json]) -> None:
-        if self._messages and self._messages[-1]["role"] == role:
-            self._messages[-1]["content"] += blocks
-        elif blocks:
-            self._messages.append({"role": role, "content": blocks})
 
     def _add_turn(self, turn: Turn) -> list[Json]:
         blocks: list[Json] = []
@@ -180,8 +174,8 @@ class _HistoryWriter:
                 first_call = None if sealed else first_call  # nothing may move past signed blocks
         if not turn.calls and all(block["type"].endswith("thinking") for block in blocks):
             return []
-        self._add("assistant", blocks)
-        self._add("user", [self._result(call) for call in turn.calls])
+        add_blocks(self._messages, "assistant", blocks)
+        add_blocks(self._messages, "user", [self._result(call) for call in turn.calls])
         return blocks
 
     def _thinking(self, item: Reasoning) -> list[Json]:
