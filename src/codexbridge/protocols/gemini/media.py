@@ -35,8 +35,7 @@ def read_part(raw: Json, path: str) -> Part:
     url = media.file_uri or ""
     kind = media.mime_type.lower() or _type_at(url)
     if media.data is not None:
-        data = media.data.replace("-", "+").replace("_", "/")  # the SDK writes the URL-safe alphabet
-        url = data_url(kind, data + "=" * (-len(data) % 4))
+        url = data_url(kind, wire.standard_base64(media.data))
         is_portable = not kind.startswith(("audio/", "video/"))
     else:  # other providers fetch only images and PDFs, and refuse an address such as YouTube's
         is_public = url.startswith(("http://", "https://")) and not url.startswith(_GOOGLES_FILES)

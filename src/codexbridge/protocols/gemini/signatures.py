@@ -10,6 +10,7 @@ import msgspec
 
 from ...request.envelope import MARK
 from ...support.codec import Record, dumps
+from .wire import standard_base64
 
 ON_CALL = "call"  # the signature of the call that follows
 ON_THOUGHT = "thought"  # that of the reasoning which holds the state
@@ -47,9 +48,8 @@ def pack(reasoning: list[Carried]) -> str:
 
 
 def unpack(signature: str) -> list[Carried] | None:
-    """What one of our signatures carries, or None if it is damaged. The SDK returns it in the URL-safe alphabet."""
-    standard = signature[len(_PREFIX) :].replace("-", "+").replace("_", "/")
+    """What one of our signatures carries, or None if it is damaged."""
     try:
-        return msgspec.json.decode(b64decode(f"{standard}=="), type=list[Carried])
+        return msgspec.json.decode(b64decode(standard_base64(signature[len(_PREFIX) :])), type=list[Carried])
     except ValueError:
         return None

@@ -55,6 +55,11 @@ def as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [] if value is None else [value]
 
 
+def standard_base64(digits: str) -> str:
+    """Google takes either alphabet, padded or not, and its SDK writes the URL-safe one."""
+    return digits.replace("-", "+").replace("_", "/") + "=" * (-len(digits) % 4)
+
+
 class Media(Record, rename="camel"):
     mime_type: str = ""
     data: str | None = None
