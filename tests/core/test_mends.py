@@ -53,6 +53,11 @@ ODD_TOOLS = both(
     {"tools": [function(parameters=PATTERNED)]},
     {"tools": [{"type": "function", "function": {"name": "add", "parameters": PATTERNED}}]},
 )
+CLOSED = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+STRICT_TOOLS = both(
+    {"tools": [function(parameters=CLOSED, strict=True)]},
+    {"tools": [{"type": "function", "function": {"name": "add", "parameters": CLOSED, "strict": True}}]},
+)
 LIMIT = both({"max_output_tokens": 32000}, {"max_tokens": 32000})
 WARM = both({"temperature": 0.2, "top_p": 0.9})
 NAMED = choosing({"type": "function", "name": "add"}, {"type": "function", "function": {"name": "add"}})
@@ -84,6 +89,10 @@ def limited_to(lowest, highest=None):
 
 def prompts_tools(body):
     return "tools" not in body and "add" in json.dumps(body["messages"])
+
+
+def has_loose_tools(body):
+    return body["tools"][0]["function"].get("parameters") == CLOSED and "strict" not in json.dumps(body)
 
 
 def calls_without_a_format(body):
@@ -127,6 +136,10 @@ MENDED = [
     (LIMIT, "maxOutputTokens is 32000 but the range is from 1 (inclusive) to 8193 (exclusive)", limited_to(8192)),
     (ODD_TOOLS, "Invalid schema for function 'add': regex lookaround is not supported", lacks('"pattern": ')),
     (ODD_TOOLS, "function_declarations[0].parameters.properties[b].items: missing field", lambda b: "items" in str(b)),
+    (STRICT_TOOLS, "tools.0.custom.strict: Extra inputs are not permitted", has_loose_tools),
+    (STRICT_TOOLS, "Unknown name \"strict\" at 'tools[0].function': Cannot find field.", has_loose_tools),
+    (STRICT_TOOLS, "All function tools should have the same strictness.", has_loose_tools),
+    (STRICT_TOOLS, "This model does not support strict mode", has_loose_tools),
     (effort("xhigh"), "reasoning_effort: Input should be 'low', 'medium' or 'high'", has(reasoning_effort="high")),
     (effort("xhigh"), "Invalid reasoning effort: xhigh", has(reasoning_effort="high")),
     (effort("none"), "Reasoning is mandatory for this endpoint", has(reasoning_effort="minimal")),
@@ -192,6 +205,8 @@ TOLD = [
     (TOOLS, "Messages with role 'tool' must be a response to a preceding message with 'tool_calls'"),
     (TOOLS, "tools[0].function.name: only letters are allowed"),
     (TOOLS, "Invalid schema for function 'add': 'x' is not valid"),
+    (TOOLS, "tools.0.custom.strict: Extra inputs are not permitted"),
+    (STRICT_TOOLS, "Invalid schema for function 'add': in strict mode, 'x' must be required"),
     (NAMED, "The tool in tool_choice was not found in tools"),
     (LIMIT, "prompt is too long: 250000 tokens > 200000 maximum"),
     (LIMIT, f"{WINDOW}. However, your request has 40000 input tokens."),
@@ -228,6 +243,24 @@ def test_a_developer_role_that_is_refused_is_replaced(client, upstream):
     fields = talking(user(), developer("Be brief."), user())[client]
     body = resent(client, upstream, fields, "Unexpected message role.")
     assert ("developer" in str(body), "Be brief." in str(body)) == (False, True)
+
+
+@pytest.mark.parametrize("upstream", ["messages", "converse"])
+def test_a_tool_that_claude_will_not_enforce_goes_up_loose_and_says_so(upstream):
+    fields = {"tools": [{"name": "add", "input_schema": CLOSED, "strict": True}]}
+    mend = mend_for("messages", upstream, fields, "tools.0.custom.strict: Extra inputs are not permitted")
+    request = bridge("messages", profile(upstream, **mend.changes)).begin(ask("messages", **fields)).request
+    assert (b'"add"' in request.body, b"strict" in request.body, mend.loses) == (True, False, True)
+    assert "tool.strict" in [diagnostic.code for diagnostic in request.diagnostics]
+
+
+@each_client
+@pytest.mark.parametrize(
+    "message", ["Requests with max_tokens > 4096 must have stream=true", "max_tokens above 4096 requires streaming"]
+)
+def test_a_limit_that_only_a_stream_may_have_is_lowered_for_this_request_only(client, message):
+    case = client, "chat", LIMIT[client], message
+    assert (resent(*case)["max_tokens"], mend_for(*case).is_lasting) == (4096, False)
 
 
 def test_a_tools_name_in_a_refusal_is_not_taken_for_its_cause():

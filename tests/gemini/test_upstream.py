@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codexbridge import Bridge
+from codexbridge import Bridge, UpstreamError
 from codexbridge.testing import Call, Turn, check, follow_up, opening, read, render
 
 from .helpers import OTHERS, answered, call, chunk, codes, replayed, sse, text, to_gemini
@@ -55,6 +55,37 @@ def test_only_the_first_call_of_another_providers_step_gets_the_placeholder(clie
     contents = to_gemini(client, **follow_up(client, opening(client), reply)).request.json["contents"]
     assert [part.get("thoughtSignature") for part in contents[1]["parts"]] == ["skip_thought_signature_validator", None]
     assert [part["functionResponse"]["name"] for part in contents[2]["parts"]] == ["add", "add"]
+
+
+def tool_loop(client, upstream, model, mends=()):
+    """The exchange for a history whose call has an id that Google did not make."""
+    [reply] = render(Turn(Call("add", id="theirs")), client, stream=False)
+    body = follow_up(client, opening(client, tools=["add"]), reply) | {"model": model}
+    path = f"/v1beta/models/{model}:generateContent" if client == "gemini" else None
+    return Bridge(client, upstream).begin(body, path=path, mends=mends)
+
+
+@pytest.mark.parametrize("client", [*OTHERS, "gemini"])
+@pytest.mark.parametrize(
+    ("upstream", "model", "ids"),
+    [
+        ("vertex-express", "gemini-2.5-flash", 0),
+        ("vertex-express", "gemini-3-flash", 2),
+        ("gemini-api", "gemini-2.5-flash", 2),
+    ],
+)
+def test_vertex_gets_no_call_ids_before_gemini_3(client, upstream, model, ids):
+    body = tool_loop(client, upstream, model).request.body
+    assert (body.count(b'"id":"theirs"'), check(body, "gemini")) == (ids, [])
+
+
+@pytest.mark.parametrize("client", ["responses", "gemini"])
+@pytest.mark.parametrize("part", ["function_call", "function_response"])
+def test_call_ids_that_google_refuses_are_left_out_of_the_next_request(client, part):
+    message = f"Invalid JSON payload received. Unknown name \"id\" at 'contents[1].parts[0].{part}': Cannot find field."
+    mend = tool_loop(client, "vertex-express", "gemini-3-flash").mend(UpstreamError(message, status=400))
+    body = tool_loop(client, "vertex-express", "gemini-3-flash", [mend]).request.body
+    assert (b"theirs" in body, b"functionResponse" in body, mend.loses) == (False, True, False)
 
 
 def test_the_path_names_the_model_and_the_key_has_its_header():

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..profile import Profile, levels
 from ..protocols.converse.request_writer import RESULT_IMAGE, RESULT_STATUS
+from ..protocols.gemini.request_writer import CALL_ID, SEARCH_WITH_TOOLS
 from ..support.codec import Json
 from ._anthropic import ANTHROPIC
 from ._google import GEMINI_API
@@ -123,15 +124,24 @@ def _azure(openai: Profile, name: str, address: str, **changes: str) -> Profile:
 
 
 def _vertex_gemini(name: str, publishers: str, **changes: Any) -> Profile:
-    """Vertex has no option for mixing its search with the client's tools."""
+    """Vertex has no option for mixing its search with the client's tools, and takes call ids only from Gemini 3 on."""
+    without_ids = {"refused_fields": (SEARCH_WITH_TOOLS, CALL_ID)}
+    models = {
+        pattern: {**entry, **without_ids} if pattern.startswith("*gemini-2") else entry
+        for pattern, entry in GEMINI_API.models.items()
+    }
+    sources = {
+        "path stream_path": "google-genai 3.12.0: google/genai/_api_client.py",
+        "refused_fields": "BerriAI/litellm#34603, anomalyco/opencode#50504",
+    }
     model = f"/v1beta1/{publishers}/google/models/{{model}}"
     return GEMINI_API.derive(
         name=name,
         path=f"{model}:generateContent",
         stream_path=f"{model}:streamGenerateContent?alt=sse",
         fields=Profile(name=name, protocol="gemini").fields,
-        models=GEMINI_API.models,
-        sources={**GEMINI_API.sources, "path stream_path": "google-genai 3.12.0: google/genai/_api_client.py"},
+        models=models,
+        sources={**GEMINI_API.sources, **sources},
         **changes,
     )
 

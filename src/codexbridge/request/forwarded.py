@@ -13,7 +13,7 @@ from .media import stand_in, takes_media
 from .model import File, Image
 from .options import SAMPLING, effort_fields, report_dropped
 from .paths import leaves, merge, put, take, value_at
-from .schemas import fit_tool_schema
+from .schemas import STRICT_TOOLS, fit_tool_schema
 from .window import LIMIT_NAMES, SMALLEST_BUDGET, budget_within, fit_token_limit
 
 _CHOICE_MODES = {"none": "none", "required": "required", "any": "required"}
@@ -49,8 +49,8 @@ class Layout(Struct, frozen=True, kw_only=True):
         profile = context.profile
         options = body | {self.conversation: None}  # the edits below replace what they change, so this stays as it was
         mode = _fit_choice(body, self, context) if body.get("tools") else None
-        if profile.rewrites_schemas:
-            _fit_schemas(body, self, context)
+        if (profile.rewrites_schemas or STRICT_TOOLS in profile.refused_fields) and isinstance(body.get("tools"), list):
+            body["tools"] = [_fitted_tool(tool, self, context) for tool in body["tools"]]
         if context.target.operation == "generate":
             _fit_thinking(body, self, mode, context)
         fit_settings(body, context)
@@ -142,17 +142,17 @@ def _definition(tool: Json) -> Json:
     return tool["function"] if isinstance(tool.get("function"), dict) else tool
 
 
-def _fit_schemas(body: Json, layout: Layout, context: Context) -> None:
-    def fitted(tool: Any) -> Any:
-        definition = _definition(tool) if isinstance(tool, dict) else {}
-        if not isinstance(schema := definition.get(layout.schema_key), dict):
-            return tool
-        schema = fit_tool_schema(schema, str(definition.get("name")), context.profile, context.log)
-        changed = definition | {layout.schema_key: schema}
-        return changed if definition is tool else tool | {"function": changed}
-
-    if isinstance(body.get("tools"), list):
-        body["tools"] = list(map(fitted, body["tools"]))
+def _fitted_tool(tool: Any, layout: Layout, context: Context) -> Any:
+    if not isinstance(tool, dict):
+        return tool
+    profile, log = context.profile, context.log
+    definition = dict(_definition(tool))
+    name = str(definition.get("name"))
+    if isinstance(schema := definition.get(layout.schema_key), dict):
+        definition[layout.schema_key] = fit_tool_schema(schema, name, profile, log)
+    if STRICT_TOOLS in profile.refused_fields and definition.pop("strict", None):
+        log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
+    return definition if _definition(tool) is tool else tool | {"function": definition}
 
 
 def _fit_thinking(body: Json, layout: Layout, mode: str | None, context: Context) -> None:

@@ -16,6 +16,7 @@ from .context import Context
 from .overflow import fitting_limit
 from .paths import leaves, value_at
 from .refusal import UNABLE, Refusal, as_words, may_be_refusal
+from .schemas import STRICT_TOOLS, objects_within
 from .window import limit_paths
 
 # Patterns over the error's words, as `as_words` gives them.
@@ -110,7 +111,8 @@ def _token_limit(refusal: Refusal) -> Mend | None:
     if found is None:
         return None
     if found.window is None:
-        return _mend(refusal, paths[0], max_output_tokens=found.limit)
+        # Where the error asks for a stream, the model's streamed requests can keep their higher limits.
+        return _mend(refusal, paths[0], is_lasting=not refusal.says("stream|streaming"), max_output_tokens=found.limit)
     # This limit fits beside this input only. What would hold for every request is the window.
     told = _mend(refusal, paths[0], context_window=found.window).diagnostic
     return Mend({"max_output_tokens": found.limit}, told, is_lasting=False)
@@ -153,6 +155,20 @@ def _tool_choice(refusal: Refusal) -> Mend | None:
         return _mend(refusal, "tool_choice", forces_while_thinking=False, thinks_by_default=True)
     kept = tuple(choice for choice in profile.tool_choices if choice != mode)
     return _mend(refusal, "tool_choice", "degraded" if mode == "required" else "repaired", tool_choices=kept)
+
+
+def _strict_tools(refusal: Refusal) -> Mend | None:
+    is_refused = (refusal.says("strict", UNABLE) and not refusal.says(_FORMAT)) or refusal.says("same strictness")
+    if is_refused and any(isinstance(node.get("strict"), bool) for node in objects_within(refusal.tools)):
+        return _mend(refusal, "tools", refused_fields=_refusing(refusal, STRICT_TOOLS))
+    return None
+
+
+def _call_ids(refusal: Refusal) -> Mend | None:
+    """Google then pairs results with calls by their names and order."""
+    if refusal.says("unknown name id", "function (call|response)") and refusal.holds("functionCall", "function_call"):
+        return _mend(refusal, "call_id", "repaired", refused_fields=_refusing(refusal, "functionCall.id"))
+    return None
 
 
 def _format(refusal: Refusal) -> Mend | None:
@@ -298,6 +314,8 @@ _RULES = (
     _reasoning_state,
     _reasoning_text,
     _tool_choice,
+    _strict_tools,
+    _call_ids,
     _format,
     _tool_schema,
     _media,

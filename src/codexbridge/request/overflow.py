@@ -18,7 +18,7 @@ _LIMIT = r"max(imum)?( \w+)? tokens|(output|completion)( tokens?)?"
 _INPUT = r"inputs?|prompt|messages|requested|total"
 _TOO_HIGH = (
     r"too (large|high|big)|at most|(less|lower|greater|larger) (than|or)|exceed\w*|range|between|maximum|above|up to"
-    r"|(must|should) be in"
+    r"|(must|should) be in|stream|streaming"
 )
 
 

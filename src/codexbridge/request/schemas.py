@@ -8,6 +8,9 @@ from ..errors import RequestError
 from ..profile import Profile
 from ..support.codec import Json, dumps_text
 
+STRICT_TOOLS = "tools.strict"
+"""The entry in a profile's `refused_fields` for a provider that cannot be asked to enforce a tool's schema."""
+
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 SCHEMA_MAPS = frozenset(("properties", "$defs", "definitions", "patternProperties", "dependentSchemas", "dependencies"))
 SCHEMA_SLOTS = frozenset(

@@ -11,7 +11,7 @@ from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
 from .options import kept_cache_mark
 from .rules import Rules, SchemaDialect
-from .schemas import fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
+from .schemas import STRICT_TOOLS, fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
 
 _UNICODE_CLASS = re.compile(rb"\\\\[pP]\{")
 _STRING: Json = {"type": "string"}
@@ -111,7 +111,8 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
     parameters = with_object_root(parameters)
     if not upstream.takes_root_unions and has_root_union(parameters):
         log.degraded("tool.schema", f"tools[{name}]", "the alternatives at the schema's root were pooled")
-    strict = tool.strict and (client is upstream or upstream.can_be_strict(parameters))
+    strict = tool.strict and STRICT_TOOLS not in profile.refused_fields
+    strict = strict and (client is upstream or upstream.can_be_strict(parameters))
     if tool.strict and not strict:
         log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
     if profile.rewrites_schemas:

@@ -7,8 +7,11 @@ from ...request.envelope import Opener
 from ...request.forwarded import fit_settings, objects_in
 from ...support.codec import Json
 from .framing import ARRAY
+from .request_writer import CALL_ID
 from .signatures import PLACEHOLDER, is_ours, unpack
 from .wire import as_list, respelled
+
+_CALL_KEYS = ("functionCall", "functionResponse", "function_call", "function_response")
 
 
 def accepts(body: Json, context: Context) -> bool:
@@ -23,13 +26,21 @@ def accepts(body: Json, context: Context) -> bool:
 def fit(body: Json, context: Context) -> bool:
     """A profile names fields in camel case, so a body that it changes goes up in that spelling."""
     names_model = body.pop("model", None) is not None  # the path does that
+    had_ids = CALL_ID in context.profile.refused_fields and _drop_call_ids(body, context)
     given = respelled(body)
     fit_settings(fitted := dict(given), context)
     if fitted == given:
-        return names_model
+        return names_model or had_ids
     body.clear()
     body.update(fitted)
     return True
+
+
+def _drop_call_ids(body: Json, context: Context) -> bool:
+    holders = objects_in([part.get(key) for _, part in _parts(body) for key in _CALL_KEYS])
+    if dropped := [holder.pop("id") for holder in holders if "id" in holder]:
+        context.log.repaired("history.call_id", "contents", f"{context.profile.name} takes no ids on calls")
+    return bool(dropped)
 
 
 def name_model(body: Json, context: Context) -> bool:
@@ -53,8 +64,12 @@ def unwrap(body: Json, opener: Opener) -> None:
 
 def _our_signatures(body: Json) -> Iterator[tuple[int, Json, str]]:
     """For each: the position of its turn, its part, and its key there."""
-    for at, content in enumerate(objects_in(as_list(body.get("contents")))):
-        for part in objects_in(as_list(content.get("parts"))):
-            for key in ("thoughtSignature", "thought_signature"):
-                if key in part and is_ours(part[key]):
-                    yield at, part, key
+    for at, part in _parts(body):
+        for key in ("thoughtSignature", "thought_signature"):
+            if key in part and is_ours(part[key]):
+                yield at, part, key
+
+
+def _parts(body: Json) -> list[tuple[int, Json]]:
+    contents = enumerate(objects_in(as_list(body.get("contents"))))
+    return [(at, part) for at, content in contents for part in objects_in(as_list(content.get("parts")))]

@@ -13,6 +13,8 @@ from .signatures import ON_CALL, ON_TEXT, ON_THOUGHT, WHOLE_PART, Span
 
 SEARCH_WITH_TOOLS = "toolConfig.includeServerSideToolInvocations"
 """The entry in a profile's `fields` that lets Google's own tools run beside the client's."""
+CALL_ID = "functionCall.id"
+"""The entry in a profile's `refused_fields` that keeps ids off calls and their results."""
 
 _MODES = {"none": "NONE", "required": "ANY", "named": "ANY"}
 
@@ -72,7 +74,7 @@ def _add_turn(turn: Turn, contents: list[Json], profile: Profile) -> None:
     for item in turn.items:
         if type(item) is Call:
             signed = {"thoughtSignature": signature} if signature else profile.unsigned_call if is_first_call else None
-            parts.append({"functionCall": {**_identity(item), "args": item.input}, **(signed or {})})
+            parts.append({"functionCall": {**_identity(item, profile), "args": item.input}, **(signed or {})})
             signature, is_first_call = None, False
         elif type(item) is Message:
             parts += map(write_part, item.parts)
@@ -82,12 +84,14 @@ def _add_turn(turn: Turn, contents: list[Json], profile: Profile) -> None:
     if any(part.get("text") != "" and not part.get("thought") for part in parts):
         contents.append({"role": "model", "parts": parts})
     if turn.calls:
-        contents.append({"role": "user", "parts": _results(turn.calls)})
+        contents.append({"role": "user", "parts": _results(turn.calls, profile)})
 
 
-def _identity(call: Call) -> Json:
+def _identity(call: Call, profile: Profile) -> Json:
     """Where Google gave a call no id, it gets none back."""
-    return {"name": call.name} if is_our_id(call.id) else {"id": call.id, "name": call.name}
+    if is_our_id(call.id) or CALL_ID in profile.refused_fields:
+        return {"name": call.name}
+    return {"id": call.id, "name": call.name}
 
 
 def _add_reasoning(item: Reasoning, parts: list[Json], profile: Profile) -> None:
@@ -124,7 +128,7 @@ def _sign_text(parts: list[Json], spans: list[Span]) -> None:
         parts.append({"text": text[done:]})
 
 
-def _results(calls: list[Call]) -> list[Json]:
+def _results(calls: list[Call], profile: Profile) -> list[Json]:
     """Media follows the results, where every model reads it. Only Gemini 3 would take it inside one."""
     results: list[Json] = []
     media: list[Json] = []
@@ -137,5 +141,5 @@ def _results(calls: list[Call]) -> list[Json]:
             if shown := [write_part(part) for part in parts if type(part) is not Text]:
                 media += [{"text": f"From result {len(results) + 1} ({call.name}):"}, *shown]
         response = {"error" if call.result.is_error else "output": text}
-        results.append({"functionResponse": {**_identity(call), "response": response}})
+        results.append({"functionResponse": {**_identity(call, profile), "response": response}})
     return results + media
