@@ -10,6 +10,7 @@ from codexbridge.testing import Turn, Usage
 from tests.gateway.rig import by, gateway_of, table_for
 from tests.integrations.rig import PATHS, question
 
+ADVISOR = {"type": "openrouter:advisor", "parameters": {"model": "dear"}}
 TWO = {"alice": {"key": "alice-key"}, "bob": {"key": "bob-key"}}
 
 
@@ -159,7 +160,12 @@ def test_a_previous_response_that_is_given_twice_is_checked_as_it_is_sent(upstre
     ("protocol", "fields"),
     [
         ("chat", {"models": ["m", "dear"]}),
-        ("chat", {"tools": [{"type": "openrouter:advisor", "parameters": {"model": "dear"}}]}),
+        ("chat", {"tools": [ADVISOR]}),
+        ("chat", {"tools": [{"type": "openrouter:subagent", "parameters": {"model": "m", "tools": [ADVISOR]}}]}),
+        ("chat", {"tools": [{"type": "openrouter:fusion"}]}),
+        ("chat", {"plugins": [{"id": "fusion"}]}),
+        ("chat", {"plugins": [{"id": "other", "analysis_models": ["m", "dear"]}]}),
+        ("chat", {"preset": "dear"}),
         ("messages", {"fallbacks": [{"model": "dear"}]}),
         ("messages", {"tools": [{"type": "advisor_20260301", "name": "advisor", "model": "dear"}]}),
     ],
@@ -170,6 +176,26 @@ def test_a_key_cannot_name_another_model_as_a_fallback_or_an_advisor(upstream, p
         body = question(protocol, **fields)
         replies = [client.post(PATHS[protocol], json=body, headers=by(key)) for key in ("a", "bob-key")]
     assert [reply.status_code for reply in replies] == [403, 200] and len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({"model": "cheap-1@preset/dear"}, 403),
+        ({"model": "@preset/dear"}, 403),
+        ({"model": "cheap-1@preset/ours"}, 200),
+        ({"model": "@preset/ours"}, 200),
+        ({"preset": "ours"}, 200),
+        ({"preset": "@preset/ours"}, 200),
+        ({"route": "fallback", "models": ["cheap-2"], "plugins": [{"id": "web"}]}, 200),
+    ],
+    ids=str,
+)
+def test_a_preset_is_served_only_where_the_key_lists_it(upstream, fields, status):
+    provider, keys = upstream(["Hello"], enforce=False), {"ann": {"key": "a", "models": ["cheap-*", "@preset/ours"]}}
+    with gateway_of(provider, models={"*": table_for(provider)}, keys=keys) as client:
+        reply = client.post(PATHS["chat"], json=question("chat", model="cheap-1") | fields, headers=by("a"))
+    assert reply.status_code == status
 
 
 def test_the_operators_own_fallbacks_are_not_held_against_a_key(upstream):

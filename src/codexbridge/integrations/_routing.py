@@ -1,6 +1,7 @@
 """Which upstreams may serve a model."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
@@ -12,6 +13,10 @@ from ._own_model import OwnModel
 
 Choice: TypeAlias = Candidate | Profile | str | OwnModel
 Upstreams: TypeAlias = Choice | Sequence[Choice] | Mapping[str, Choice | Sequence[Choice]]
+
+_NAMING_MODELS = ("models", "fallbacks", "advisor", "tools", "plugins", "preset")
+_CALLING_NO_MODEL = ("function", "image_generation")  # tools for which no second language model runs
+_PRESET = "@preset/"  # OpenRouter's saved settings, which can hold any models
 
 
 class Router:
@@ -50,25 +55,32 @@ def check_allowed(model: str, allowed: Collection[str] | None, path: str = "mode
 
 def check_other_models(body: Json, operators: Collection[str], allowed: Collection[str]) -> None:
     """Providers let a request name fallbacks and advisors. The fields in `operators` were not set by the client."""
-    for field, value in body.items():
-        if field in ("models", "fallbacks", "advisor", "tools") and field not in operators:
-            for each in value if isinstance(value, list) else [value]:
-                if isinstance(model := _model_in(each), str):
-                    check_allowed(model, allowed, field)
+    for field in _NAMING_MODELS:
+        if (value := body.get(field)) and field not in operators:
+            for model in _models_in(_PRESET + str(value).removeprefix(_PRESET) if field == "preset" else value):
+                check_allowed(model, allowed, field)
 
 
-def _model_in(value: object) -> object:
-    if not isinstance(value, dict):
-        return value
-    if value.get("type") in ("function", "image_generation"):  # neither calls a second language model
-        return None
-    return value.get("model") or _model_in(value.get("parameters"))
+def _models_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _models_in(each)
+    elif isinstance(value, dict) and value.get("type") not in _CALLING_NO_MODEL:
+        if value.get("id") == "fusion" or value.get("type") == "openrouter:fusion":  # it has a panel of its own
+            yield "openrouter/fusion"
+        yield from _models_in([value.get(key) for key in ("model", "models", "analysis_models", "parameters", "tools")])
 
 
 def _is_allowed(model: str, allowed: Collection[str] | None) -> bool:
     if isinstance(allowed, str):
         raise BridgeError("models: it must be a list of names.", code="bridge.upstream.invalid", path="models")
-    return allowed is None or any(_matches(model, pattern) for pattern in allowed)
+    if allowed is None or model in allowed:
+        return True
+    # A wildcard for the model does not cover a preset that is joined to its name.
+    names = re.split(f"(?i)(?<=.)(?={_PRESET})", model)
+    return all(any(_matches(name, pattern) for pattern in allowed) for name in names)
 
 
 def _matches(model: str, pattern: str) -> bool:
