@@ -128,10 +128,11 @@ def test_the_handshake_has_the_guards_of_http(upstream, settings, headers, path,
     assert refusal.value.response.status_code == status
 
 
-def test_a_message_over_the_request_limit_closes_the_connection(upstream):
+def test_a_message_over_the_request_limit_is_logged_and_closes_the_connection(upstream, logged):
     with connected(upstream([]), limits={"request_bytes": 1000}) as socket, pytest.raises(ConnectionClosed) as closed:
         ask(socket, create("x" * 5000))
     assert closed.value.rcvd.code == 1009
+    assert [(line["status"], line["error"]) for line in logged(1)] == [(413, "request_too_large")]
 
 
 def test_an_interrupt_stops_the_upstream_and_the_conversation_goes_on_without_the_partial_item(upstream, logged):

@@ -145,22 +145,25 @@ class Gateway:
     def _session(
         self, handshake: Incoming, peer: str | None, send: Callable[[str], Awaitable[object]]
     ) -> WebSocketSession | None:
-        """None if the handshake is to be refused. Each message is judged again, so a revoked key cannot go on."""
-        headers = {name: value for name, value in handshake.headers.items() if not name.startswith(_SOCKET_HEADERS)}
-        incoming = Incoming("POST", handshake.path, handshake.query, headers | JSON_HEADERS)
-
-        async def respond(body: bytes | RequestError, *, sends: bool = True) -> AsyncAnswer:
-            visitor = self._guard.judge(incoming, peer)
-            call = (async_request if sends else _UnsentRequest)(self.relay, self._io, incoming, self._begin(visitor))
-            if isinstance(given := visitor.refusal or body, bytes):
-                return AsyncAnswer(call, await started(call, given))
-            async with AsyncAnswer(call, call.refuse(given)) as refusal:
-                return refusal
-
+        """None if the handshake is to be refused."""
+        incoming = _as_post(handshake)
         is_served = incoming.is_relayed and incoming.client.with_history and incoming.target.operation == "generate"
         if not is_served or self._guard.judge(incoming, peer).refusal:
             return None
+        respond = partial(self._answer_message, handshake, peer)
         return WebSocketSession(respond, send, limits=self.relay.limits, unsent=partial(respond, sends=False))
+
+    async def _answer_message(
+        self, handshake: Incoming, peer: str | None, body: bytes | RequestError, *, sends: bool = True
+    ) -> AsyncAnswer:
+        """Each of a WebSocket's messages is judged again, so a revoked key cannot go on."""
+        incoming = _as_post(handshake)
+        visitor = self._guard.judge(incoming, peer)
+        call = (async_request if sends else _UnsentRequest)(self.relay, self._io, incoming, self._begin(visitor))
+        if isinstance(given := visitor.refusal or body, bytes):
+            return AsyncAnswer(call, await started(call, given))
+        async with AsyncAnswer(call, call.refuse(given)) as refusal:
+            return refusal
 
     async def _respond(self, request: Request) -> Response:
         opened = self._open(incoming_of(request), request.client.host if request.client else None)
@@ -197,6 +200,11 @@ class _UnsentRequest(RelayedRequest):
     async def _relay(self, body: RequestBody) -> Reply:
         await self._plan.make(as_bytes(body, self.relay.limits))
         return Reply(200, {}, b"")
+
+
+def _as_post(handshake: Incoming) -> Incoming:
+    headers = {name: value for name, value in handshake.headers.items() if not name.startswith(_SOCKET_HEADERS)}
+    return Incoming("POST", handshake.path, handshake.query, headers | JSON_HEADERS)
 
 
 def wants_websocket(incoming: Incoming) -> bool:

@@ -15,11 +15,12 @@ from ..integrations._relayed import RelayedRequest
 from ..integrations._report import client_left, client_stalled, server_shutdown
 from ..integrations._request_body import receive
 from ..records import Reply
+from ..request.body import request_too_large
 from ..support.extras import needs
 from ._app import Gateway, wants_websocket
 
 with needs("gateway"):
-    from aiohttp import HttpVersion11, WSCloseCode, WSMsgType, web
+    from aiohttp import HttpVersion11, WebSocketError, WSCloseCode, WSMsgType, web
     from aiohttp.http import HttpProcessingError
 
 BACKLOG = 4096
@@ -154,6 +155,9 @@ class HttpServer:
 
         async def receive_message() -> str | bytes | None:
             message = await websocket.receive()
+            if isinstance(message.data, WebSocketError) and message.data.code == WSCloseCode.MESSAGE_TOO_BIG:
+                # aiohttp has closed the socket, so the refusal is only for the log.
+                await self.gateway._answer_message(incoming, request.remote, request_too_large(limit))
             return message.data if message.type in (WSMsgType.TEXT, WSMsgType.BINARY) else None
 
         await websocket.prepare(request)
