@@ -119,6 +119,20 @@ def test_keepalives_go_on_during_a_slow_request_hook(protocol, fault):
     assert (turn.text, turn.ending) == (("", "error") if fault else ("Hello", "stop"))
 
 
+def test_an_error_that_follows_a_slow_request_hook_passes_the_text_filter():
+    def model(request):
+        raise UpstreamError("Cannot parse sk-1234567890.")
+
+    async def run():
+        checked = asyncio.Event()
+        relay = Relay(model, timeouts=EAGER, on_request=lambda _: checked.wait(), text_filter=PatternFilter(r"sk-\w+"))
+        answer = await handle_async(relay, "POST", PATHS["responses"], JSON, question())
+        checked.set()
+        return b"".join([piece async for piece in answer])
+
+    assert b"Cannot parse [redacted]." in asyncio.run(run())
+
+
 @pytest.mark.parametrize(
     ("path", "body", "keepalive"),
     [

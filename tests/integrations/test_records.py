@@ -11,7 +11,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 
-from codexbridge.integrations import Relay, handle, handle_async
+from codexbridge import PatternFilter
+from codexbridge.integrations import Candidate, Relay, handle, handle_async
 from codexbridge.integrations._quotations import without_quotations
 from codexbridge.integrations.starlette import respond
 from codexbridge.testing import Failure, Paced, Turn, Usage, render, serve
@@ -27,6 +28,14 @@ def test_a_failure_is_explained_without_the_key_or_the_prompt(ask, upstream):
     assert record.message == "CUDA out of memory for [redacted] on '…'"
     assert (record.user, record.route, record.fault) == ("alice", "*", "provider")
     assert record.request_id == reply.headers["x-request-id"] and datetime.fromisoformat(record.time).tzinfo
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_record_holds_nothing_that_the_text_filter_removes(ask, upstream, stream):
+    records, provider = [], upstream([Failure(500, "Cannot parse sk-1234567890.")])
+    relay = Relay(provider.candidate, text_filter=PatternFilter(r"sk-\w+"), on_record=records.append)
+    ask(relay, body=question(stream=stream))
+    assert records[0].message == "Cannot parse [redacted]."
 
 
 @pytest.mark.parametrize(
@@ -159,6 +168,29 @@ def test_attempts_are_spans_and_the_record_comes_inside_the_servers(upstream, st
     assert (failed.attributes["error.type"], failed.status.is_ok, served.name) == ("server_error", False, "chat big")
     assert (served.attributes["gen_ai.usage.input_tokens"], served.attributes["gen_ai.usage.output_tokens"]) == (7, 3)
     assert not any(text in each.to_json() for each in (failed, served) for text in ("Weather", "Sunny", "upstream-key"))
+
+
+@pytest.mark.parametrize(
+    ("profile", "provider"),
+    [
+        ("openai-chat", "openai"),
+        ("gemini", "gcp.gemini"),
+        ("gemini-api", "gcp.gemini"),
+        ("vertex-claude", "gcp.vertex_ai"),
+        ("vertex-express", "gcp.vertex_ai"),
+        ("azure-chat-dated", "azure.ai.openai"),
+        ("bedrock-claude", "aws.bedrock"),
+        ("converse", "aws.bedrock"),
+        ("llama.cpp", "llama.cpp"),
+    ],
+)
+def test_a_span_names_the_provider_as_the_conventions_do(profile, provider):
+    tracing, spans = TracerProvider(), InMemorySpanExporter()
+    tracing.add_span_processor(SimpleSpanProcessor(spans))
+    candidate = Candidate(profile, base_url="http://127.0.0.1", api_key="dummy", region="us-east-1", project="p")
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(503)))
+    handle(Relay(candidate, tracer=tracing.get_tracer("test")), "POST", PATHS["responses"], JSON, question(), http)
+    assert [span.attributes["gen_ai.provider.name"] for span in spans.get_finished_spans()] == [provider]
 
 
 def test_respond_takes_a_body_that_the_service_has_parsed_and_changed():

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..errors import RequestError, UpstreamError
+from ..hooks import screened
 from ..stream.ending import Usage
 from ..tokens import estimate_tokens
 from ._attempt import Attempt
@@ -71,24 +72,27 @@ class Report:
 
     @property
     def outcome(self) -> RequestError | UpstreamError | None:
-        """The error with which the request ended, if any."""
-        ending = self.attempts[-1].exchange.ending if self.attempts else None
-        return self.error or (ending.error if ending else None)
+        """The error with which the request ended, if any, without what the text filters remove."""
+        if self.error or not self.attempts:
+            return self.error
+        exchange = self.attempts[-1].exchange
+        error = exchange.ending.error if exchange.ending else None
+        return error and screened(error, exchange._hooks.text_filters)
 
     async def deliver(self, runtime: Runtime) -> None:
         """A server may cancel its handler when the client leaves, so whatever has to wait is shielded from that."""
         error = self.outcome
         if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
             log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
-        work = self._deliver(runtime)
+        work = self._deliver(error, runtime)
         await (runtime.uncancelled(work) if error else work)
 
-    async def _deliver(self, runtime: Runtime) -> None:
+    async def _deliver(self, error: RequestError | UpstreamError | None, runtime: Runtime) -> None:
         pending = self._tell(self._on_capture, self._captures()) if self._on_capture else []
         if self._on_record or self._trace:
-            reads_bodies = self.outcome or self._is_uncounted()
+            reads_bodies = error or self._is_uncounted()
             sizes = [len(self._plan.data), *(len(each.call.body) for each in self.attempts)] if reads_bodies else [0]
-            record = await runtime.compute(_SEARCHES * max(sizes), self._record)
+            record = await runtime.compute(_SEARCHES * max(sizes), self._record, error)
             if self._trace:
                 self._trace.write(self.attempts, record, self._plan.routed_model)
             for observer in self._on_record:
@@ -116,9 +120,9 @@ class Report:
         except Exception:
             log.exception("An observer failed. (%s)", self.request_id)
 
-    def _record(self) -> RequestRecord:
+    def _record(self, error: RequestError | UpstreamError | None) -> RequestRecord:
         known = _UNSENT | (self._of_attempt(self.attempts[-1]) if self.attempts else {})
-        if error := self.outcome:
+        if error:
             known |= self._of_error(error)
         return RequestRecord(
             **known,

@@ -13,14 +13,15 @@ with needs("otel"):
     from opentelemetry.context import get_current
     from opentelemetry.trace import SpanKind, StatusCode, Tracer
 
-# The conventions' names for the providers whose profiles are named otherwise.
+# The conventions' names for the providers that are named otherwise, by the first word of their profiles' names.
 _PROVIDERS = {
-    "openai-responses": "openai",
-    "openai-chat": "openai",
-    "gemini-api": "gcp.gemini",
+    "openai": "openai",
+    "chatgpt": "openai",
+    "gemini": "gcp.gemini",
     "mistral": "mistral_ai",
     "xai": "x_ai",
     "bedrock": "aws.bedrock",
+    "converse": "aws.bedrock",
     "vertex": "gcp.vertex_ai",
     "azure": "azure.ai.openai",
 }
@@ -42,7 +43,7 @@ class Trace:
         address, provider, ending = urlsplit(attempt.call.url), attempt.exchange.profile.name, attempt.exchange.ending
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.provider.name": _PROVIDERS.get(provider.partition("-")[0], provider),
             "gen_ai.request.model": model,
             "gen_ai.response.finish_reasons": ending and (ending.reason,),
             "gen_ai.usage.input_tokens": usage and usage.input_tokens,
