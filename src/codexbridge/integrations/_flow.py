@@ -92,8 +92,10 @@ class Flow(Generic[Out]):
         return self.stream.ending.error if self.stream.ending and not self.stream.has_output else None
 
     async def _wait_for(self, hold: Hold) -> Out:
-        self._job = job = self._job or self._runtime.start(self._serve(hold), suspends=hold.reason == "call")
-        if not await job.is_done_by(self._timers.deadline):
+        runtime, deadline = self._runtime, self._timers.deadline
+        self._job = job = self._job or runtime.start(self._serve(hold), deadline, suspends=hold.reason == "call")
+        await runtime.wait(job, deadline)
+        if not job.done():
             return self._timers.tick(monotonic())
         if self._job is None:  # it was aborted meanwhile
             return self.stream.close()

@@ -14,23 +14,14 @@ from inspect import isawaitable
 from math import inf
 from threading import Lock, Thread
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, Any]
+Job: TypeAlias = Future[Any] | asyncio.Task[Any]  # work that goes on while the client is sent keepalives
 _LARGE_BYTES = 1 << 17  # below this, the work takes less time than an event loop can spare
 _STARTING = Lock()
 log = logging.getLogger("codexbridge")
-
-
-class Job(Protocol):
-    """Work that goes on while the client is sent keepalives."""
-
-    async def is_done_by(self, deadline: float) -> bool: ...
-
-    def result(self) -> Any: ...
-
-    def cancel(self) -> None: ...
 
 
 class Runtime:
@@ -43,9 +34,21 @@ class Runtime:
         """What a hook gave, be it a plain function or a coroutine function."""
         return on_helper_loop(result) if isawaitable(result) else result
 
-    def start(self, work: Work, *, suspends: bool) -> Job:
-        """Work that `suspends` needs an event loop, and can be cancelled. Any other waits through this runtime."""
-        return _ThreadJob(work, _to_helper_loop(work) if suspends else None)
+    def start(self, work: Work, deadline: float, *, suspends: bool) -> Job:
+        """Work that `suspends` needs an event loop, and can be cancelled. Any other waits through this runtime.
+
+        That takes a thread only if there is a deadline to keep. A thread cannot be stopped, only left unheard.
+        """
+        if suspends:
+            return _to_helper_loop(work)
+        if deadline < inf:
+            return in_thread(lambda: run_sync(work))
+        done: Future[Any] = Future()
+        done.set_result(run_sync(work))
+        return done
+
+    async def wait(self, job: Any, deadline: float) -> None:
+        wait([job], _seconds_until(deadline))
 
     async def uncancelled(self, work: Work) -> None:
         await work
@@ -62,50 +65,17 @@ class _Asyncio(Runtime):
     async def settle(self, result: Awaitable[T] | T) -> T:
         return await result if isawaitable(result) else result
 
-    def start(self, work: Work, *, suspends: bool) -> Job:
-        return _TaskJob(work)
+    def start(self, work: Work, deadline: float, *, suspends: bool) -> Job:
+        return asyncio.create_task(work)
+
+    async def wait(self, job: Any, deadline: float) -> None:
+        await asyncio.wait([job], timeout=_seconds_until(deadline))
 
     async def uncancelled(self, work: Work) -> None:
         await asyncio.shield(work)
 
 
 BLOCKING, ASYNCIO = Runtime(), _Asyncio()
-
-
-class _ThreadJob:
-    """It takes a thread only if there is a deadline to keep."""
-
-    def __init__(self, work: Work, future: Future[Any] | None) -> None:
-        self._work, self._future = work, future
-
-    async def is_done_by(self, deadline: float) -> bool:
-        if deadline == inf and self._future is None:
-            return True
-        self._future = self._future or in_thread(lambda: run_sync(self._work))
-        return bool(wait([self._future], _seconds_until(deadline)).done)
-
-    def result(self) -> Any:
-        return self._future.result() if self._future else run_sync(self._work)
-
-    def cancel(self) -> None:
-        """A thread cannot be stopped, so its result is only left unread."""
-        if self._future is not None:
-            self._future.cancel()
-
-
-class _TaskJob:
-    def __init__(self, work: Work) -> None:
-        self._task = asyncio.create_task(work)
-
-    async def is_done_by(self, deadline: float) -> bool:
-        await asyncio.wait([self._task], timeout=_seconds_until(deadline))
-        return self._task.done()
-
-    def result(self) -> Any:
-        return self._task.result()
-
-    def cancel(self) -> None:
-        self._task.cancel()
 
 
 def _seconds_until(deadline: float) -> float | None:

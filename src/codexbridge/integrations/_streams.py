@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from contextlib import aclosing
+from functools import cache
 from math import inf
 from typing import Any, Literal, Self, TypeVar, overload
 
@@ -80,43 +81,36 @@ def wrap_events(source: Any, to: str | Bridge[Any] | Exchange[Any]) -> Any:
     return _wrap(source, to, Exchange.events, _NO_TIMERS)
 
 
-def _exchange(source: Source, to: str | Bridge[Any] | Exchange[Any]) -> Exchange[Any]:
-    if isinstance(to, str):
-        to = bridge_for(to, source.profile())
-    return to.begin_without_request() if isinstance(to, Bridge) else to
-
-
 def _wrap(
     given: Any, to: str | Bridge[Any] | Exchange[Any], read: Callable[[Exchange[Any]], Stream[Any]], timeouts: Timeouts
 ) -> Any:
     source = Source(given)
-    exchange = _exchange(source, to)
+    if isinstance(to, str):
+        to = bridge_for(to, source.profile())
+    exchange = to.begin_without_request() if isinstance(to, Bridge) else to
     stream, framing = read(exchange), FRAMINGS[exchange.profile.framing]
-    blocking, waiting = _drive(source, framing, stream), _drive_async(source, framing, stream, timeouts)
-    if isinstance(source.events, Iterable) and isinstance(source.events, AsyncIterable):
-        return _EitherWay(blocking, waiting, source)
+
     # Closing a generator that has not begun runs none of its code, so each is first taken to a blank yield.
-    return _begun(blocking) if isinstance(source.events, Iterable) else _begun_async(waiting)
+    def blocking() -> Generator[Any, None, None]:
+        next(wrapper := _drive(source, framing, stream))
+        return wrapper
 
+    def waiting() -> AsyncGenerator[Any, None]:
+        run_sync((wrapper := _drive_async(source, framing, stream, timeouts)).asend(None))
+        return wrapper
 
-def _begun(wrapper: Generator[Any, None, None]) -> Generator[Any, None, None]:
-    next(wrapper)
-    return wrapper
-
-
-def _begun_async(wrapper: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    run_sync(wrapper.asend(None))
-    return wrapper
+    if not isinstance(source.events, Iterable):
+        return waiting()
+    return _EitherWay(blocking, waiting) if isinstance(source.events, AsyncIterable) else blocking()
 
 
 class _EitherWay:
     """For a source such as litellm's, whose sync and async streams look alike. The caller's loop decides."""
 
     def __init__(
-        self, blocking: Generator[Any, None, None], waiting: AsyncGenerator[Any, None], source: Source
+        self, blocking: Callable[[], Generator[Any, None, None]], waiting: Callable[[], AsyncGenerator[Any, None]]
     ) -> None:
-        self._blocking, self._waiting, self._source = blocking, waiting, source
-        self._is_begun = False
+        self._blocking, self._waiting = cache(blocking), cache(waiting)
 
     def __iter__(self) -> Self:
         return self
@@ -125,24 +119,16 @@ class _EitherWay:
         return self
 
     def __next__(self) -> Any:
-        if not self._is_begun:
-            self._is_begun = True
-            _begun(self._blocking)
-        return next(self._blocking)
+        return next(self._blocking())
 
     async def __anext__(self) -> Any:
-        if not self._is_begun:
-            self._is_begun = True
-            _begun_async(self._waiting)
-        return await anext(self._waiting)
+        return await anext(self._waiting())
 
     def close(self) -> None:
-        self._blocking.close()
-        self._source.close()
+        self._blocking().close()
 
     async def aclose(self) -> None:
-        await self._waiting.aclose()
-        await self._source.aclose()
+        await self._waiting().aclose()
 
 
 def _drive(source: Source, framing: Framing, stream: Stream[Any]) -> Generator[Any, None, None]:
