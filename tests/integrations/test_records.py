@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from threading import Event
 
 import httpx2
 import pytest
@@ -114,6 +115,25 @@ def test_a_bill_that_is_being_written_outlives_a_cancelled_handler():
         handler.cancel()
         return await asyncio.wait_for(written.wait(), 10)
 
+    assert asyncio.run(run())
+
+
+def test_an_estimate_that_is_being_made_outlives_a_cancelled_handler(monkeypatch):
+    estimating, cancelled, billed = Event(), Event(), Event()
+
+    def estimate_slowly(body, protocol):
+        estimating.set()
+        return int(cancelled.wait(10))
+
+    async def run():
+        relay, body = Relay(lambda _: "Hi", on_record=lambda _: billed.set()), question(stream=False, input=LONG * 200)
+        handler = asyncio.create_task(handle_async(relay, "POST", PATHS["responses"], JSON, body))
+        assert await asyncio.to_thread(estimating.wait, 10)
+        handler.cancel()
+        cancelled.set()
+        return await asyncio.to_thread(billed.wait, 10)
+
+    monkeypatch.setattr("codexbridge.integrations._report.estimate_tokens", estimate_slowly)
     assert asyncio.run(run())
 
 

@@ -22,10 +22,9 @@ from ..integrations import (
 from ..integrations._aiohttp import OwnSession
 from ..integrations._answer import started
 from ..integrations._asgi import answer, incoming_of, refuse
-from ..integrations._http import IO, AsyncHttpClient, async_io
+from ..integrations._http import AsyncHttpClient, async_io
 from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
-from ..integrations._request_body import as_bytes
 from ..integrations._slow_hook import async_request
 from ..records import Reply
 from ..request.body import RequestBody
@@ -114,33 +113,27 @@ class Gateway:
 
     def _begin(self, visitor: Pass) -> Options:
         """Count a request as active until it is closed, and give the options under which it is relayed."""
-        key, captured = visitor.key, list[Capture]()
+        key = visitor.key
         options: Options = {"owner": visitor.owner, "sole_owner": key is None or key.upstream_state}
         if key is not None:
             options |= {"user": key.name, "models": key.models}
             if key.is_limited:
                 options["admit"] = lambda route: self._quotas.admit(key)
         if self._captures is not None:
-            options["on_capture"] = captured.append
-        options["on_record"] = partial(self._ended, visitor, captured)
+            options["on_capture"] = partial(self._save, visitor.owner)
+        options["on_record"] = partial(self._ended, key)
         self._observer.began()
         return options
 
-    def _ended(self, visitor: Pass, captured: list[Capture], record: RequestRecord) -> Awaitable[None] | None:
+    def _ended(self, key: Key | None, record: RequestRecord) -> Awaitable[None] | None:
         self._observer.ended(self._guard.without_keys(record) if record.error else record)
-        if captured or (visitor.key and visitor.key.tokens_per_day):
-            # A client must not be able to escape the count by leaving at this moment.
-            return asyncio.shield(self._settle(visitor, captured, record))
-        return None
+        return self._quotas.spend(key, record) if key and key.tokens_per_day else None
 
-    async def _settle(self, visitor: Pass, captured: list[Capture], record: RequestRecord) -> None:
-        if visitor.key is not None:
-            await self._quotas.spend(visitor.key, record)
-        for capture in captured:
-            if self._captures is not None and self._captures.wants(capture):
-                keys = (each.api_key for route in self.relay.routes.values() for each in route)
-                secrets = {visitor.owner, *(key for key in keys if isinstance(key, str))}
-                await asyncio.to_thread(self._captures.save, capture, secrets)
+    async def _save(self, client_key: str, capture: Capture) -> None:
+        if self._captures is not None and self._captures.wants(capture):
+            keys = (each.api_key for route in self.relay.routes.values() for each in route)
+            secrets = {client_key, *(key for key in keys if isinstance(key, str))}
+            await asyncio.to_thread(self._captures.save, capture, secrets)
 
     def _session(
         self, handshake: Incoming, peer: str | None, send: Callable[[str], Awaitable[object]]
@@ -160,10 +153,7 @@ class Gateway:
         incoming = _as_post(handshake)
         visitor = self._guard.judge(incoming, peer)
         call = (async_request if sends else _UnsentRequest)(self.relay, self._io, incoming, self._begin(visitor))
-        if isinstance(given := visitor.refusal or body, bytes):
-            return AsyncAnswer(call, await started(call, given))
-        async with AsyncAnswer(call, call.refuse(given)) as refusal:
-            return refusal
+        return AsyncAnswer(call, await started(call, visitor.refusal or body))
 
     async def _respond(self, request: Request) -> Response:
         opened = self._open(incoming_of(request), request.client.host if request.client else None)
@@ -194,17 +184,14 @@ class Gateway:
 class _UnsentRequest(RelayedRequest):
     """It is checked, counted and recorded as any other, but no upstream is called."""
 
-    def __init__(self, relay: Relay, io: IO, incoming: Incoming, options: Options) -> None:
-        super().__init__(relay, io, incoming, **options)
-
     async def _relay(self, body: RequestBody) -> Reply:
-        await self._plan.make(as_bytes(body, self.relay.limits))
+        await self._plan.make(body)
         return Reply(200, {}, b"")
 
 
 def _as_post(handshake: Incoming) -> Incoming:
     headers = {name: value for name, value in handshake.headers.items() if not name.startswith(_SOCKET_HEADERS)}
-    return Incoming("POST", handshake.path, handshake.query, headers | JSON_HEADERS)
+    return Incoming("POST", handshake.path, handshake.query, (headers | JSON_HEADERS).items())
 
 
 def wants_websocket(incoming: Incoming) -> bool:

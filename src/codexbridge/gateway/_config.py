@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from ..errors import BridgeError
 from ..integrations import Captures, Cooldowns, Key, Quotas, Relay, SharedCooldowns, SharedRedis, searxng
-from ..integrations._routing import _matches
+from ..integrations._routing import matches
 from ..limits import Limits
 from ..store import Conversations, RedisStore, Store, open_store
 from ..store._backends import sqlite_path
@@ -106,7 +106,7 @@ def _keys(given: File, folder: Path) -> list[str | Key]:
 def _check_keys(keys: list[str | Key], given: File, relay: Relay, state: State) -> None:
     for key in Guard(keys).keys:  # which refuses a key that is given twice
         for model in key.models or ():
-            if "*" not in model and not any(_matches(model, route) for route in relay.routes):
+            if "*" not in model and not any(matches(model, route) for route in relay.routes):
                 raise fault(f"keys.{key.name}.models", f"{model!r} is not among the models {', '.join(given.models)}.")
         if key.is_limited and given.workers > 1 and state.redis is None:
             raise fault(f"keys.{key.name}", "each worker would count its limits apart: use a redis:// store.")

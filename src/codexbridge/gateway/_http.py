@@ -9,7 +9,6 @@ from typing import cast
 
 from ..errors import RequestError, UpstreamError
 from ..integrations import WebSocketSession
-from ..integrations._call import joined_headers
 from ..integrations._incoming import Incoming
 from ..integrations._relayed import RelayedRequest
 from ..integrations._report import client_left, client_stalled, server_shutdown
@@ -123,8 +122,8 @@ class HttpServer:
         await self._server.shutdown(_FAREWELL_SECONDS)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        connection, headers = cast(_Connection, request.protocol), joined_headers(request.headers.items())
-        incoming = Incoming(request.method, request.path, request.rel_url.raw_query_string, headers)
+        connection = cast(_Connection, request.protocol)
+        incoming = Incoming(request.method, request.path, request.rel_url.raw_query_string, request.headers.items())
         self._busy.add(connection)
         try:
             if (

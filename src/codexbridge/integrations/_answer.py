@@ -9,7 +9,6 @@ from typing import Protocol, Self, Unpack
 from ..errors import RequestError, UpstreamError
 from ..records import Reply
 from ..request.body import RequestBody
-from ._call import joined_headers
 from ._http import AsyncHttpClient, HttpClient, async_io, blocking_io
 from ._incoming import Incoming
 from ._options import Options
@@ -98,7 +97,7 @@ def handle(
     **options: Unpack[Options],
 ) -> Answer:
     """Answer a client's request from the relay's upstreams, called with `http`. `path` includes the query."""
-    call = RelayedRequest(relay, blocking_io(http), _incoming(method, path, headers), **options)
+    call = RelayedRequest(relay, blocking_io(http), _incoming(method, path, headers), options)
     return Answer(call, run_sync(started(call, body)))
 
 
@@ -116,9 +115,11 @@ async def handle_async(
     return AsyncAnswer(call, await started(call, body))
 
 
-async def started(call: RelayedRequest, body: RequestBody | AsyncIterable[bytes]) -> Reply:
-    """The call is left open only if its reply is a stream."""
+async def started(call: RelayedRequest, body: RequestBody | AsyncIterable[bytes] | RequestError) -> Reply:
+    """The call is left open only if its reply is a stream. An error in place of the body refuses it."""
     try:
+        if isinstance(body, RequestError):
+            return call.refuse(body)
         if isinstance(body, AsyncIterable):
             body = await receive(body, call.incoming, call.relay.limits, call.timeouts.client_body)
         return await call.start(body)
@@ -159,4 +160,4 @@ async def write_body(call: RelayedRequest, first: bytes, write: Callable[[bytes]
 
 def _incoming(method: str, path: str, headers: Headers | Mapping[str, str]) -> Incoming:
     path, _, query = path.partition("?")
-    return Incoming(method.upper(), path, query, joined_headers(headers.items()))
+    return Incoming(method.upper(), path, query, headers.items())

@@ -8,7 +8,6 @@ from ..records import Reply
 from ..request.body import RequestBody
 from ..support.extras import needs
 from ._answer import write_body
-from ._call import joined_headers
 from ._incoming import Incoming
 from ._relayed import RelayedRequest
 from ._report import client_left, server_shutdown
@@ -26,8 +25,7 @@ def incoming_of(request: Request, path: str | None = None) -> Incoming:
     """Its path is the one below any mount point."""
     scope = request.scope
     path = path or scope["path"].removeprefix(scope.get("root_path", ""))
-    headers = joined_headers(request.headers.items())
-    return Incoming(request.method, path, scope["query_string"].decode("latin-1"), headers)
+    return Incoming(request.method, path, scope["query_string"].decode("latin-1"), request.headers.items())
 
 
 async def answer(call: RelayedRequest, request: Request, body: RequestBody | None = None) -> Response:

@@ -14,27 +14,30 @@ from ..support.credentials import without_credentials
 from ._call import HttpCall, UpstreamStatusError, no_free_connection
 from ._candidate import Candidate
 from ._links import AsyncLink, BorrowedLink, Link, TappedLink
+from ._options import Options
 from ._own_model import frames
 from ._runtime import BLOCKING, Runtime
 
 _ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-generation-id")
 _MEANINGFUL_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _LONGEST_ID = 200
+_CAPTURE_BYTES = 4 << 20
 
 
 class Attempt:
-    """The first `keep_bytes` of the raw reply are kept."""
+    """With `on_capture` among the options, the beginning of the raw reply is kept."""
 
     link: Link  # once it is sent
     call: HttpCall
 
     def __init__(
-        self, candidate: Candidate, exchange: Exchange[Any], runtime: Runtime, timeouts: Timeouts, keep_bytes: int
+        self, candidate: Candidate, exchange: Exchange[Any], runtime: Runtime, timeouts: Timeouts, options: Options
     ) -> None:
         self.candidate, self.exchange = candidate, exchange
         self.error: UpstreamError | None = None
         self.ended: float | None = None
-        self._runtime, self._timeouts, self._keep_bytes, self._kept = runtime, timeouts, keep_bytes, bytearray()
+        self._runtime, self._timeouts, self._kept = runtime, timeouts, bytearray()
+        self._keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
 
     async def send(self, send: Callable[[HttpCall], Link]) -> None:
         request, timeouts, streaming = self.exchange.request, self._timeouts, self.exchange.streaming

@@ -1,11 +1,12 @@
 """What a client asks for, as far as its request line and headers say."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 
 from ..protocols import CLIENTS, DEFAULT_PROTOCOL
 from ..protocols.base import Route
 from ..request.context import Target
+from ._call import joined_headers
 
 _LONGEST_PATH = 4096
 _LONGEST_REMEMBERED_QUERY = 64
@@ -14,8 +15,8 @@ _LONGEST_REMEMBERED_QUERY = 64
 class Incoming:
     """`headers` has lower-case names. `protocol` is the one to answer in, even where no `route` matches."""
 
-    def __init__(self, method: str, path: str, query: str, headers: Mapping[str, str]) -> None:
-        self.method, self.path, self.query, self.headers = method, path.rstrip("/"), query, headers
+    def __init__(self, method: str, path: str, query: str, headers: Iterable[tuple[str, str]]) -> None:
+        self.method, self.path, self.query, self.headers = method, path.rstrip("/"), query, joined_headers(headers)
         self.protocol, self.route, self.target = _find(method, self.path, query, self._recognised() or DEFAULT_PROTOCOL)
         self.full_path = f"{self.path}?{query}"
         self.client = CLIENTS[self.protocol]

@@ -16,6 +16,7 @@ from ..pipeline.intake import Intake
 from ..profile import Profile
 from ..protocols import RULES
 from ..protocols.outbound import can_forward
+from ..request.body import RequestBody, read_body
 from ..request.model import Request
 from ..store import Conversations, PendingTurn
 from ..store._handles import unowned_handles
@@ -25,7 +26,7 @@ from ._candidate import Candidate
 from ._incoming import Incoming
 from ._options import Options
 from ._relay import Relay
-from ._routing import check_allowed, check_other_models
+from ._routing import check_allowed, check_other_models, find_route
 from ._runtime import Runtime, log
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Plan:
     """`make` fills it in. What it has learnt before a refusal stays, for the record."""
 
     def __init__(self, relay: Relay, runtime: Runtime, incoming: Incoming, options: Options) -> None:
-        self._relay, self._runtime, self._incoming, self._options = relay, runtime, incoming, options
+        self.relay, self.runtime, self.incoming, self.options = relay, runtime, incoming, options
         self.data = b""
         self.model = self.route = ""
         self.turn = PendingTurn(b"")  # one that saves nothing
@@ -61,21 +62,22 @@ class Plan:
         """The model that the client asked for, unless a hook chose another."""
         return self._edited.model if self._edited else self.model
 
-    async def make(self, data: bytes) -> None:
-        self.data, runtime, allowed = data, self._runtime, self._options.get("models")
-        self.model = await runtime.compute(len(data) * _SKIM, self._model_named)
+    async def make(self, body: RequestBody) -> None:
+        runtime, allowed = self.runtime, self.options.get("models")
+        self.data = body if isinstance(body, bytes) else read_body(body, self.relay.limits)[0]
+        self.model = await runtime.compute(len(self.data) * _SKIM, self._model_named)
         check_allowed(self.model, allowed)
         self.turn = await self._resolve()
         self._edited = await self._edit()
-        self.route = self._relay._router.route(self.routed_model, allowed)
-        if admit := self._options.get("admit"):
+        self.route = find_route(self.relay.routes, self.routed_model, allowed)
+        if admit := self.options.get("admit"):
             await runtime.settle(admit(self.route))
-        candidates = self._relay.routes[self.route]
+        candidates = self.relay.routes[self.route]
         self.waiting = await self._ordered(candidates) if len(candidates) > 1 else list(candidates)
 
     async def begin(self, candidate: Candidate, mends: "Sequence[Mend]") -> Exchange[Any]:
         """Raises `RequestError` if this candidate cannot take the request."""
-        incoming, profile = self._incoming, candidate.profile
+        incoming, profile = self.incoming, candidate.profile
         if incoming.client.draws and not RULES[profile.protocol].draws:
             raise RequestError("The Images API needs a Responses upstream.", code="unsupported_route", status=404)
         key = await self._fresh_key(candidate.api_key) if callable(candidate.api_key) else candidate.api_key
@@ -96,8 +98,8 @@ class Plan:
         elif error.fault != "provider":
             self.waiting = []
         elif self._counts_against(candidate, error):
-            rest = self._relay.cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
-            await self._runtime.settle(self._relay.cooldowns.rest(candidate.key, rest))
+            rest = self.relay.cooldown if error.retry_after is None else min(error.retry_after, _LONGEST_REST_SECONDS)
+            await self.runtime.settle(self.relay.cooldowns.rest(candidate.key, rest))
 
     def keep_larger_than(self, candidate: Candidate) -> None:
         """After an overflow, only a window that is known to be larger is worth a try."""
@@ -106,17 +108,17 @@ class Plan:
 
     async def disown(self, exchange: Exchange[Any]) -> None:
         """The upstream sees one key for all users, so what goes up must not name another user's things."""
-        if self._options.get("sole_owner"):
+        if self.options.get("sole_owner"):
             return
-        request, owner = exchange.request, self._options.get("owner")
+        request, owner = exchange.request, self.options.get("owner")
         unedited = cast(Json, request._json)  # reading `json` would have the body encoded again
-        if ids := await self._runtime.compute(len(request.body) * _SKIM, unowned_handles, unedited):
-            turns = Conversations() if owner is None else self._relay.conversations
-            await self._runtime.run_blocking(turns.disown, cast(Json, request.json), ids, owner or "")
+        if ids := await self.runtime.compute(len(request.body) * _SKIM, unowned_handles, unedited):
+            turns = Conversations() if owner is None else self.relay.conversations
+            await self.runtime.run_blocking(turns.disown, cast(Json, request.json), ids, owner or "")
 
     async def save(self, response: Json | bytes) -> UpstreamError | None:
         try:
-            await self._runtime.run_blocking(self._relay.conversations.save, self.turn, response)
+            await self.runtime.run_blocking(self.relay.conversations.save, self.turn, response)
         except UpstreamError as error:
             return error
         return None
@@ -128,7 +130,7 @@ class Plan:
         return Exchange(context, intake.path, None, None, Hooks())
 
     def parsed(self) -> Json:
-        return self._incoming.client.parse(self.data, self._incoming.headers, self._relay.limits)[1]
+        return self.incoming.client.parse(self.data, self.incoming.headers, self.relay.limits)[1]
 
     @property
     def _size(self) -> float:
@@ -138,12 +140,12 @@ class Plan:
         """What one client can bring about, such as a function's exception, must not send the others elsewhere."""
         if error.code == "model_failed":
             return False
-        is_clients_choice = ("*" in self.route and not candidate.model) or self._incoming.target.operation != "generate"
+        is_clients_choice = ("*" in self.route and not candidate.model) or self.incoming.target.operation != "generate"
         return not (is_clients_choice and (error.status in (403, 404) or error.code == "model_not_found"))
 
     async def _fresh_key(self, get_key: Callable[[], str]) -> str:
         try:
-            return await self._runtime.run_blocking(get_key)
+            return await self.runtime.run_blocking(get_key)
         except RequestError:
             raise
         except Exception as fault:  # the next candidate's key may be at hand
@@ -152,36 +154,36 @@ class Plan:
 
     def _model_named(self) -> str:
         """Skims the body where it can, since the bridge is about to parse it in full."""
-        if self._incoming.target.model is not None:
-            return self._incoming.target.model
+        if self.incoming.target.model is not None:
+            return self.incoming.target.model
         try:
             return json.decode(self.data, type=_Named).model
         except (ValueError, RecursionError):
             return str(self.parsed().get("model") or "")
 
     async def _resolve(self) -> PendingTurn:
-        data, owner = self.data, self._options.get("owner")
-        has_turns = self._incoming.client.with_history is not None
-        if not (has_turns and await self._runtime.compute(len(data) * _SKIM, Conversations.uses_store, data)):
+        data, owner = self.data, self.options.get("owner")
+        has_turns = self.incoming.client.with_history is not None
+        if not (has_turns and await self.runtime.compute(len(data) * _SKIM, Conversations.uses_store, data)):
             return PendingTurn(data)
         if owner is None:
-            empty = Conversations(limits=self._relay.limits)  # holds no turn, and so refuses every id
-            await self._runtime.compute(len(data), empty.resolve, data)
+            empty = Conversations(limits=self.relay.limits)  # holds no turn, and so refuses every id
+            await self.runtime.compute(len(data), empty.resolve, data)
             return PendingTurn(data)
-        resolve = partial(self._relay.conversations.resolve, pass_unknown=self._options.get("sole_owner", False))
-        return await self._runtime.run_blocking(resolve, data, owner)
+        resolve = partial(self.relay.conversations.resolve, pass_unknown=self.options.get("sole_owner", False))
+        return await self.runtime.run_blocking(resolve, data, owner)
 
     async def _edit(self) -> Request | None:
-        hooks = [hook for hook in (self._relay.on_request, self._options.get("on_request")) if hook]
+        hooks = [hook for hook in (self.relay.on_request, self.options.get("on_request")) if hook]
         if not hooks:
             return None
         # Not `Bridge.edit`, since reading may have to leave the event loop, and the hooks must not.
-        request = await self._runtime.compute(self._size, lambda: self._intake().read_for_hooks())
+        request = await self.runtime.compute(self._size, lambda: self._intake().read_for_hooks())
         self.is_editing_a_stream = request.streaming
         try:
             for hook in hooks:
                 result: object = hook(request)
-                check_edit(await self._runtime.settle(result), request)
+                check_edit(await self.runtime.settle(result), request)
         except RequestError:
             raise
         except Exception as fault:
@@ -190,29 +192,29 @@ class Plan:
         return request
 
     def _intake(self) -> Intake:
-        incoming, turn = self._incoming, self.turn
-        bridge = bridge_for(incoming.protocol, _ANY_UPSTREAM, limits=self._relay.limits)
+        incoming, turn = self.incoming, self.turn
+        bridge = bridge_for(incoming.protocol, _ANY_UPSTREAM, limits=self.relay.limits)
         return bridge._intake(turn.body, incoming.full_path, incoming.headers, turn.history)
 
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that failed lately go last, and not away: a poor chance beats a sure refusal."""
         if any(each.weight for each in candidates):
-            candidates = preferred_order(candidates, await self._runtime.compute(len(self.data), self._mark))
+            candidates = preferred_order(candidates, await self.runtime.compute(len(self.data), self._mark))
         profiles = (each.profile for each in candidates)
-        self._home = next((each for each in profiles if can_forward(each, self._incoming.protocol)), None)
-        rests: list[float] = await self._runtime.settle(self._relay.cooldowns.remaining([c.key for c in candidates]))
+        self._home = next((each for each in profiles if can_forward(each, self.incoming.protocol)), None)
+        rests: list[float] = await self.runtime.settle(self.relay.cooldowns.remaining([c.key for c in candidates]))
         return sorted(candidates, key=dict(zip(candidates, rests, strict=True)).__getitem__)
 
     def _mark(self) -> bytes:
         body = self.parsed()
-        own: Any = next((body[key] for key in self._incoming.client.conversation_keys if key in body), [])
+        own: Any = next((body[key] for key in self.incoming.client.conversation_keys if key in body), [])
         return conversation_mark(body, [*(self.turn.history or []), *(own if isinstance(own, list) else [own])])
 
     async def _begin(
         self, candidate: Candidate, profile: Profile, api_key: str | None, mends: "Sequence[Mend]"
     ) -> Exchange[Any]:
-        incoming, turn, options = self._incoming, self.turn, self._options
-        bridge = self._relay._bridge(incoming.protocol, profile)
+        incoming, turn, options = self.incoming, self.turn, self.options
+        bridge = self.relay._bridge(incoming.protocol, profile)
         if options.get("text_filter") or options.get("on_call"):
             bridge = bridge.with_hooks(text_filter=options.get("text_filter"), on_call=options.get("on_call"))
         begin = partial(
@@ -226,7 +228,7 @@ class Plan:
             edited=self._edited,
             mends=mends,
         )
-        exchange = await self._runtime.compute(self._size, begin)
+        exchange = await self.runtime.compute(self._size, begin)
         if (allowed := options.get("models")) is not None:
             check_other_models(cast(Json, exchange.request._json), profile.extra_body, allowed)
         await self.disown(exchange)

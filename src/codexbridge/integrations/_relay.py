@@ -11,11 +11,10 @@ from ..limits import DEFAULT_LIMITS, Limits
 from ..store import Conversations
 from ..stream.ending import TerminalHook
 from ..stream.timers import DEFAULT_TIMEOUTS, Timeouts
-from ._candidate import Candidate
 from ._cooldowns import Cooldowns
 from ._lessons import Lessons
 from ._record import RequestRecord
-from ._routing import Router, Upstreams
+from ._routing import Upstreams, as_routes
 from ._searxng import SearchFunction
 
 if TYPE_CHECKING:
@@ -65,8 +64,9 @@ class Relay:
         self.on_request = on_request
         self.search = search
         self.tracer = tracer
+        self.routes = as_routes(upstreams)
+        """The candidates, by model name or pattern."""
         self._lessons = Lessons()
-        self._router = Router(upstreams)
         self._bridge = partial(
             bridge_for,
             strict=strict,
@@ -80,13 +80,8 @@ class Relay:
     @property
     def models(self) -> list[str]:
         """The model names that are served, wildcards aside."""
-        return self._router.models()
-
-    @property
-    def routes(self) -> dict[str, list[Candidate]]:
-        """The candidates, by model name or pattern."""
-        return self._router.routes
+        return [name for name in self.routes if "*" not in name]
 
     def context_window(self, route: str) -> int | None:
         """The smallest that is known among the candidates of a name in `routes`."""
-        return self._router.context_window(route)
+        return min(filter(None, (each.window_for(route) for each in self.routes[route])), default=None)

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 from math import ceil
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 from ..errors import RequestError, UpstreamError
 from ..exchange import JSON_HEADERS, Exchange
@@ -19,7 +19,7 @@ from ._options import Options, check_options
 from ._plan import OVERFLOW, Plan
 from ._relay import Relay
 from ._report import Report, client_left
-from ._request_body import as_bytes, check_type
+from ._request_body import check_type
 from ._sender import Sender
 
 
@@ -37,14 +37,13 @@ class RelayedRequest:
     A client that is `in_process` is no web page, and the upstream's key is its own.
     """
 
-    def __init__(self, relay: Relay, io: IO, incoming: Incoming, **options: Unpack[Options]) -> None:
+    def __init__(self, relay: Relay, io: IO, incoming: Incoming, options: Options, *, in_process: bool = False) -> None:
         check_options(options)
-        self.relay, self.incoming, self.in_process = relay, incoming, False
+        self.relay, self.incoming, self.in_process = relay, incoming, in_process
         self.timeouts = options.get("timeouts") or relay.timeouts
-        self._runtime, self._options = io.runtime, options
         self._plan = Plan(relay, io.runtime, incoming, options)
-        self._sender = Sender(relay, io, self._plan, options, self.timeouts)
-        self._report = Report(relay, incoming, options, self._plan, self._sender.attempts)
+        self._sender = Sender(self._plan, io.send, self.timeouts)
+        self._report = Report(self._plan, self._sender.attempts)
         self.request_id = self._report.request_id
         self._phase = _Phase.WAITING
 
@@ -110,7 +109,7 @@ class RelayedRequest:
         if phase is _Phase.CLOSED:
             return
         try:
-            await self._report.deliver(self._runtime)
+            await self._report.deliver()
             if phase is _Phase.LINGERING and self._sender.flow:  # the client left on its ending, as Codex does
                 await self._sender.flow.linger()
         finally:
@@ -121,22 +120,22 @@ class RelayedRequest:
 
     async def _look_up(self) -> Json:
         """The APIs that need no upstream."""
-        target, owner, conversations = self.incoming.target, self._options.get("owner"), self.relay.conversations
+        target, owner, conversations = self.incoming.target, self._plan.options.get("owner"), self.relay.conversations
         if target.operation in ("get_turn", "delete_turn") and owner is not None:
             action = conversations.get if target.operation == "get_turn" else conversations.delete
-            return await self._runtime.run_blocking(action, target.resource, owner)
-        if models := describe_models(self.relay._router, self.incoming, self._options.get("models")):
+            return await self._plan.runtime.run_blocking(action, target.resource, owner)
+        if models := describe_models(self.relay, self.incoming, self._plan.options.get("models")):
             return models
         raise RequestError(f"There is no {self.incoming.method} API at this path.", code="unknown_route", status=404)
 
     async def _relay(self, body: RequestBody) -> Reply:
         plan = self._plan
-        await plan.make(as_bytes(body, self.relay.limits))
+        await plan.make(body)
         reply, refusals = None, []
         while plan.waiting:
             candidate = plan.waiting.pop(0)
             try:
-                reply, exchange, error = await self._sender.ask(candidate)
+                reply = await self._sender.ask(candidate)
             except RequestError as refusal:  # another candidate may have what this one lacks
                 if estimate := await self._estimate(refusal):
                     return estimate
@@ -144,6 +143,7 @@ class RelayedRequest:
                     plan.keep_larger_than(candidate)
                 refusals.append(refusal)
                 continue
+            exchange, error = self._sender.attempts[-1].exchange, self._sender.attempts[-1].error
             if error is None:
                 return await self._succeed(exchange, reply)
             await plan.give_up(candidate, error)
@@ -171,7 +171,7 @@ class RelayedRequest:
         count_reply = incoming.client.count_reply
         if count_reply is None or (refusal.code, incoming.target.operation) != ("unsupported_route", "count_tokens"):
             return None
-        tokens = await self._runtime.compute(
+        tokens = await self._plan.runtime.compute(
             len(data), lambda: estimate_tokens(data, limits=self.relay.limits, protocol=incoming.protocol)
         )
         return _json(count_reply(tokens))

@@ -16,13 +16,10 @@ from ..hooks import screened
 from ..stream.ending import Usage
 from ..tokens import estimate_tokens
 from ._attempt import Attempt
-from ._incoming import Incoming
-from ._options import Options
 from ._plan import Plan
 from ._quotations import without_quotations
 from ._record import Capture, RequestRecord
-from ._relay import Relay
-from ._runtime import Runtime, log
+from ._runtime import log
 
 CLIENT_LEFT = 499  # nginx's status for it
 _LONGEST_NAME = 200
@@ -55,15 +52,12 @@ def server_shutdown() -> UpstreamError:
 class Report:
     """`attempts` is the list that the loop adds to."""
 
-    def __init__(self, relay: Relay, incoming: Incoming, options: Options, plan: Plan, attempts: list[Attempt]) -> None:
-        self._incoming, self._plan, self._user = incoming, plan, options.get("user", "")
-        self._on_capture = options.get("on_capture")
-        self._on_record = [each for each in (options.get("on_record"), relay.on_record) if each]
-        self._trace = None
-        if relay.tracer is not None:
+    def __init__(self, plan: Plan, attempts: list[Attempt]) -> None:
+        self._plan, self._trace = plan, None
+        if plan.relay.tracer is not None:
             from ._tracing import Trace
 
-            self._trace = Trace(relay.tracer)
+            self._trace = Trace(plan.relay.tracer)
         self._arrived, self._began = time(), monotonic()
         self.request_id = f"req_{token_hex(12)}"
         self.attempts = attempts
@@ -79,26 +73,30 @@ class Report:
         error = exchange.ending.error if exchange.ending else None
         return error and screened(error, exchange._hooks.text_filters)
 
-    async def deliver(self, runtime: Runtime) -> None:
+    async def deliver(self) -> None:
         """A server may cancel its handler when the client leaves, so whatever has to wait is shielded from that."""
         error = self.outcome
         if isinstance(error, UpstreamError) and error.fault == "host" and error.__cause__:
             log.error("%s (%s)", error.message, self.request_id, exc_info=error.__cause__)
-        work = self._deliver(error, runtime)
-        await (runtime.uncancelled(work) if error else work)
+        if error or self._is_uncounted():  # the record then reads the bodies
+            size = max([len(self._plan.data), *(len(each.call.body) for each in self.attempts)])
+            await self._plan.runtime.uncancelled(self._deliver(error, _SEARCHES * size))
+        else:
+            await self._deliver(None, 0)
 
-    async def _deliver(self, error: RequestError | UpstreamError | None, runtime: Runtime) -> None:
-        pending = self._tell(self._on_capture, self._captures()) if self._on_capture else []
-        if self._on_record or self._trace:
-            reads_bodies = error or self._is_uncounted()
-            sizes = [len(self._plan.data), *(len(each.call.body) for each in self.attempts)] if reads_bodies else [0]
-            record = await runtime.compute(_SEARCHES * max(sizes), self._record, error)
+    async def _deliver(self, error: RequestError | UpstreamError | None, size: int) -> None:
+        plan = self._plan
+        on_capture = plan.options.get("on_capture")
+        on_record = [each for each in (plan.options.get("on_record"), plan.relay.on_record) if each]
+        pending = self._tell(on_capture, self._captures()) if on_capture else []
+        if on_record or self._trace:
+            record = await plan.runtime.compute(size, self._record, error)
             if self._trace:
-                self._trace.write(self.attempts, record, self._plan.routed_model)
-            for observer in self._on_record:
+                self._trace.write(self.attempts, record, plan.routed_model)
+            for observer in on_record:
                 pending += self._tell(observer, [record])
         if pending:
-            await runtime.uncancelled(self._wait_for(pending, runtime))
+            await plan.runtime.uncancelled(self._wait_for(pending))
 
     def _tell(self, observer: Callable[[Any], object], news: Iterable[object]) -> list[Awaitable[Any]]:
         results = []
@@ -107,10 +105,10 @@ class Report:
                 results.append(observer(each))
         return [result for result in results if result is not None and isawaitable(result)]
 
-    async def _wait_for(self, pending: list[Awaitable[Any]], runtime: Runtime) -> None:
+    async def _wait_for(self, pending: list[Awaitable[Any]]) -> None:
         for each in pending:
             with self._logging_faults():
-                await runtime.settle(each)
+                await self._plan.runtime.settle(each)
 
     @contextmanager
     def _logging_faults(self) -> Iterator[None]:
@@ -126,7 +124,7 @@ class Report:
             known |= self._of_error(error)
         return RequestRecord(
             **known,
-            path=self._incoming.path[:_LONGEST_NAME],
+            path=self._plan.incoming.path[:_LONGEST_NAME],
             model=self._plan.model[:_LONGEST_NAME],
             duration_seconds=monotonic() - self._began,
             failovers=tuple(
@@ -136,7 +134,7 @@ class Report:
             ),
             time=datetime.fromtimestamp(self._arrived, UTC).isoformat(timespec="milliseconds"),
             request_id=self.request_id,
-            user=self._user,
+            user=self._plan.options.get("user", ""),
             route=self._plan.route,
         )
 
@@ -146,11 +144,11 @@ class Report:
             ending = attempt.exchange.ending
             yield Capture(
                 request_id=self.request_id,
-                user=self._user,
+                user=self._plan.options.get("user", ""),
                 candidate=attempt.candidate.name,
                 profile=attempt.exchange.profile,
-                client=self._incoming.protocol,
-                path=self._incoming.path,
+                client=self._plan.incoming.protocol,
+                path=self._plan.incoming.path,
                 client_body=self._plan.data,
                 upstream_body=attempt.call.body,
                 status=attempt.call.status,

@@ -6,7 +6,7 @@ from math import inf
 
 from ..errors import RequestError
 from ..limits import Limits
-from ..request.body import RequestBody, read_body, request_too_large
+from ..request.body import request_too_large
 from ._incoming import Incoming
 
 _SLOWEST_BYTES_PER_SECOND = 4096  # on average, or a trickle could hold a connection for ever
@@ -20,10 +20,6 @@ def check_type(incoming: Incoming) -> None:
         raise RequestError("The content type must be application/json.", code="unsupported_media_type", status=415)
     if incoming.headers.get("content-encoding", "identity").lower() != "identity":
         raise RequestError("A compressed request cannot be read.", code="unsupported_media_type", status=415)
-
-
-def as_bytes(body: RequestBody, limits: Limits) -> bytes:
-    return body if isinstance(body, bytes) else read_body(body, limits)[0]
 
 
 async def receive(chunks: AsyncIterable[bytes], incoming: Incoming, limits: Limits, seconds: float) -> bytes:

@@ -19,36 +19,29 @@ _CALLING_NO_MODEL = ("function", "image_generation")  # tools for which no secon
 _PRESET = "@preset/"  # OpenRouter's saved settings, which can hold any models
 
 
-class Router:
-    def __init__(self, upstreams: Upstreams) -> None:
-        routes = upstreams if isinstance(upstreams, Mapping) else {"*": upstreams}
-        self.routes = {model: _candidates(model, given) for model, given in routes.items()}
-        self._exact = {model.lower(): model for model in routes}
-        if len(self._exact) < len(routes) or not all(name.strip() and name.isprintable() for name in routes):
-            message = "Model names must be printable, and differ by more than letter case."
-            raise BridgeError(message, code="bridge.upstream.invalid", path="models")
+def as_routes(upstreams: Upstreams) -> dict[str, list[Candidate]]:
+    routes = upstreams if isinstance(upstreams, Mapping) else {"*": upstreams}
+    if len({name.lower() for name in routes if name.strip() and name.isprintable()}) < len(routes):
+        message = "Model names must be printable, and differ by more than letter case."
+        raise BridgeError(message, code="bridge.upstream.invalid", path="models")
+    return {model: _candidates(model, given) for model, given in routes.items()}
 
-    def models(self, allowed: Collection[str] | None = None) -> list[str]:
-        """The names that can be listed: those that are not patterns."""
-        return [model for model in self.routes if "*" not in model and _is_allowed(model, allowed)]
 
-    def context_window(self, route: str) -> int | None:
-        """The smallest that is known among a route's candidates."""
-        return min(filter(None, (each.window_for(route) for each in self.routes[route])), default=None)
-
-    def route(self, model: str, allowed: Collection[str] | None = None) -> str:
-        """The key of `routes` that serves `model`. A refusal names only the `allowed` ones."""
-        patterns = (name for name in self.routes if _matches(model, name))
-        if route := self._exact.get(model.lower()) or next(patterns, None):
-            return route
-        message = (
-            f"No upstream serves this model. The models are {', '.join(self.routes if allowed is None else allowed)}."
-        )
-        raise RequestError(message, code="model_not_found", path="model", status=404)
+def find_route(routes: Collection[str], model: str, allowed: Collection[str] | None) -> str:
+    """The name or pattern that serves `model`. A refusal names only the `allowed` ones."""
+    if model in routes:
+        return model
+    folded = model.lower()
+    exact = (name for name in routes if name.lower() == folded)
+    patterns = (name for name in routes if "*" in name and matches(model, name))
+    if route := next(exact, None) or next(patterns, None):
+        return route
+    message = f"No upstream serves this model. The models are {', '.join(routes if allowed is None else allowed)}."
+    raise RequestError(message, code="model_not_found", path="model", status=404)
 
 
 def check_allowed(model: str, allowed: Collection[str] | None, path: str = "model") -> None:
-    if not _is_allowed(model, allowed):
+    if not is_allowed(model, allowed):
         message = f"You may not use this model. Yours are: {', '.join(allowed or ['none'])}."
         raise RequestError(message, code="model_not_allowed", path=path, status=403)
 
@@ -73,17 +66,17 @@ def _models_in(value: object) -> Iterator[str]:
         yield from _models_in([value.get(key) for key in ("model", "models", "analysis_models", "parameters", "tools")])
 
 
-def _is_allowed(model: str, allowed: Collection[str] | None) -> bool:
+def is_allowed(model: str, allowed: Collection[str] | None) -> bool:
     if isinstance(allowed, str):
         raise BridgeError("models: it must be a list of names.", code="bridge.upstream.invalid", path="models")
     if allowed is None or model in allowed:
         return True
     # A wildcard for the model does not cover a preset that is joined to its name.
     names = re.split(f"(?i)(?<=.)(?={_PRESET})", model)
-    return all(any(_matches(name, pattern) for pattern in allowed) for name in names)
+    return all(any(matches(name, pattern) for pattern in allowed) for name in names)
 
 
-def _matches(model: str, pattern: str) -> bool:
+def matches(model: str, pattern: str) -> bool:
     """Only `*` is special: Claude Code's names have brackets."""
     return fnmatchcase(model.lower(), pattern.lower().replace("[", "[[]").replace("?", "[?]"))
 

@@ -1,9 +1,10 @@
 """Gets one candidate's answer, in as many requests as that takes: after a refusal that is mended, or a search."""
 
+from collections.abc import Callable
 from inspect import iscoroutinefunction
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..errors import RequestError, UpstreamError
 from ..exchange import Exchange
@@ -11,52 +12,45 @@ from ..records import Reply
 from ..stream.driver import Stream
 from ..stream.timers import Timeouts, timed_out
 from ._attempt import Attempt
+from ._call import HttpCall
 from ._candidate import Candidate
 from ._flow import Flow, Host
-from ._http import IO
 from ._links import Link
-from ._options import Options
 from ._plan import Plan
-from ._relay import Relay
 
 if TYPE_CHECKING:
     from ..request.mends import Mend
 
-_CAPTURE_BYTES = 4 << 20
 _MOST_MENDS = 4
-
-
-class Outcome(NamedTuple):
-    reply: Reply
-    """The whole reply, the opening of a stream, or the answer for a failure that came before either."""
-    exchange: Exchange[Any]
-    error: UpstreamError | None
 
 
 class Sender:
     """`attempts` has every request that went up. `flow` reads the latest stream."""
 
-    def __init__(self, relay: Relay, io: IO, plan: Plan, options: Options, timeouts: Timeouts) -> None:
-        self._relay, self._io, self._plan, self._timeouts = relay, io, plan, timeouts
-        self._asker = options.get("owner"), options.get("user") or None
-        self._keep_bytes = options.get("capture_bytes", _CAPTURE_BYTES) if options.get("on_capture") else 0
+    def __init__(self, plan: Plan, send: Callable[[HttpCall], Link], timeouts: Timeouts) -> None:
+        self._plan, self._send_call, self._timeouts = plan, send, timeouts
         self.attempts: list[Attempt] = []
         self.flow: Flow[Any] | None = None
 
-    async def ask(self, candidate: Candidate) -> Outcome:
-        """Raises `RequestError` if the request cannot be put to this candidate at all."""
-        scope = *self._asker, candidate.key, candidate.model or self._plan.routed_model
-        mends = self._relay._lessons.recall(scope)
+    async def ask(self, candidate: Candidate) -> Reply:
+        """The whole reply, the opening of a stream, or the answer for the last attempt's `error`.
+
+        Raises `RequestError` if the request cannot be put to this candidate at all.
+        """
+        plan = self._plan
+        asker = plan.options.get("owner"), plan.options.get("user") or None
+        scope = *asker, candidate.key, candidate.model or plan.routed_model
+        mends = plan.relay._lessons.recall(scope)
         known = len(mends)
-        outcome = await self._ask_once(candidate, await self._plan.begin(candidate, mends))
-        while outcome.error and len(mends) < known + _MOST_MENDS:
-            if not (mended := await self._mended(candidate, outcome.exchange, outcome.error, mends)):
+        reply = await self._ask_once(candidate, await plan.begin(candidate, mends))
+        while (error := self.attempts[-1].error) and len(mends) < known + _MOST_MENDS:
+            if not (mended := await self._mended(self.attempts[-1], error, mends)):
                 break
-            outcome = await self._ask_once(candidate, mended)
+            reply = await self._ask_once(candidate, mended)
         # Where the host does not say who is asking, a lesson would hold for everybody.
-        if len(mends) > known and outcome.error is None and self._asker != (None, None):
-            self._relay._lessons.learn(scope, mends)
-        return outcome
+        if len(mends) > known and error is None and asker != (None, None):
+            plan.relay._lessons.learn(scope, mends)
+        return reply
 
     def abort(self, error: UpstreamError) -> bytes:
         """Returns the stream's ending."""
@@ -65,36 +59,34 @@ class Sender:
             self.attempts[-1].link.abort(error)
         return ending if isinstance(ending, bytes) else b""
 
-    async def _mended(
-        self, candidate: Candidate, refused: Exchange[Any], error: UpstreamError, mends: "list[Mend]"
-    ) -> Exchange[Any] | None:
+    async def _mended(self, refused: Attempt, error: UpstreamError, mends: "list[Mend]") -> Exchange[Any] | None:
         """An exchange without what the refusal names, if there is one. Its mend is added to `mends`."""
-        body = refused.request.body
-        if error.fault == "host" or not (mend := await self._io.runtime.compute(len(body), refused.mend, error)):
+        body, runtime = refused.exchange.request.body, self._plan.runtime
+        if error.fault == "host" or not (mend := await runtime.compute(len(body), refused.exchange.mend, error)):
             return None
         mends.append(mend)
         try:
-            exchange = await self._plan.begin(candidate, mends)
+            exchange = await self._plan.begin(refused.candidate, mends)
         except RequestError:  # the provider's own reason tells the client more
             return None
         return None if exchange.request.body == body else exchange
 
-    async def _ask_once(self, candidate: Candidate, exchange: Exchange[Any]) -> Outcome:
+    async def _ask_once(self, candidate: Candidate, exchange: Exchange[Any]) -> Reply:
         await self._send(candidate, exchange)
         if exchange.streaming:
             reply = await self._open(exchange)
         elif exchange.may_pause:
             reply = await self._collect(exchange)
         else:
-            reply = await self.attempts[-1].read_whole(self._relay.limits)
+            reply = await self.attempts[-1].read_whole(self._plan.relay.limits)
         attempt = self.attempts[-1]
         if attempt.error or not exchange.streaming:
             await attempt.close()
-        return Outcome(reply, exchange, attempt.error)
+        return reply
 
     async def _send(self, candidate: Candidate, exchange: Exchange[Any]) -> Link:
-        attempt = Attempt(candidate, exchange, self._io.runtime, self._timeouts, self._keep_bytes)
-        await attempt.send(self._io.send)
+        attempt = Attempt(candidate, exchange, self._plan.runtime, self._timeouts, self._plan.options)
+        await attempt.send(self._send_call)
         self.attempts.append(attempt)
         return attempt.link
 
@@ -124,12 +116,12 @@ class Sender:
 
     def _follow(self, stream: Stream[Any], timeouts: Timeouts, *, may_commit: bool) -> Flow[Any]:
         host = Host(self._plan.save, self._search, self._ask_again)
-        link, runtime = self.attempts[-1].link, self._io.runtime
+        link, runtime = self.attempts[-1].link, self._plan.runtime
         self.flow = Flow(stream, link, timeouts, runtime, host=host, keepalive_before_output=may_commit)
         return self.flow
 
     async def _search(self, query: str) -> object:
-        runtime, search = self._io.runtime, self._relay.search
+        runtime, search = self._plan.runtime, self._plan.relay.search
         if iscoroutinefunction(search):
             return await runtime.settle(search(query))
         return search and await runtime.settle(await runtime.run_blocking(search, query))

@@ -17,7 +17,7 @@ from ._runtime import log
 
 def async_request(relay: Relay, io: IO, incoming: Incoming, options: Options) -> RelayedRequest:
     may_be_slow = (relay.on_request or options.get("on_request")) and incoming.is_relayed
-    return (_HookedRequest if may_be_slow else RelayedRequest)(relay, io, incoming, **options)
+    return (_HookedRequest if may_be_slow else RelayedRequest)(relay, io, incoming, options)
 
 
 class _HookedRequest(RelayedRequest):

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from ..records import Reply
 from ._answer import Answer, AsyncAnswer, started
-from ._call import joined_headers
 from ._http import IO, AsyncHttpClient, HttpClient, async_io, blocking_io
 from ._httpx import own_client_options
 from ._incoming import Incoming
+from ._options import Options
 from ._relay import Relay
 from ._relayed import RelayedRequest
 from ._routing import Upstreams
@@ -97,16 +97,14 @@ def _library_of(request: Any) -> ModuleType:
 
 
 def _call(relay: Relay, io: IO, request: Any) -> RelayedRequest:
-    headers = joined_headers(request.headers.multi_items())
-    incoming = Incoming(request.method, request.url.path, request.url.query.decode(), headers)
+    incoming = Incoming(request.method, request.url.path, request.url.query.decode(), request.headers.multi_items())
     # No socket lies between the SDK and us: it needs no keepalives, and its read time-out is ours to keep.
     given, patience = relay.timeouts, request.extensions.get("timeout", {}).get("read") or inf
     timeouts = replace(
         given, keepalive=inf, idle=min(given.idle, patience), whole_reply=min(given.whole_reply, patience)
     )
-    call = RelayedRequest(relay, io, incoming, owner=next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
-    call.in_process = True
-    return call
+    options = Options(owner=next(iter(incoming.keys), ""), sole_owner=True, timeouts=timeouts)
+    return RelayedRequest(relay, io, incoming, options, in_process=True)
 
 
 def _response(request: Any, kind: type, call: RelayedRequest, reply: Reply) -> Any:
