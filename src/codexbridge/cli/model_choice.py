@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ..errors import BridgeError
-from .serve import candidate_from
+from ..support.codec import Json
 
 if TYPE_CHECKING:
+    from ..integrations import Candidate
     from ..providers import Profile
 
 
-def ask_for_model(args: argparse.Namespace) -> "tuple[str, Profile]":
+def ask_for_model(args: argparse.Namespace, candidate: "Candidate", changes: Json) -> "tuple[str, Profile]":
     """`--model`, or else the first that the server lists, and the profile with all that the server says of it."""
-    from ..integrations._discovery import LOCAL_SERVERS, discover
+    from ..gateway._routes import ask_server
+    from ..integrations._discovery import LOCAL_SERVERS
 
-    candidate, changes = candidate_from(args)
-    key = candidate.api_key if isinstance(candidate.api_key, str) else None
-    profile, listed = discover(candidate.profile, model=args.model, api_key=key, keep=changes)
+    profile, listed = ask_server(candidate, args.model, changes)
     if args.model:
         model = args.model
     elif profile.name not in LOCAL_SERVERS:  # a hosted provider's first model may cost any amount

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         message = f"{args.out} is not an empty folder. Remove it, or name another with --out."
         raise BridgeError(message, code="bridge.probe.exists")
     candidate, given = candidate_from(args)
-    model, told = ask_for_model(args)
+    model, told = ask_for_model(args, candidate, given)
     args.out.mkdir(parents=True, exist_ok=True)  # now, so that a folder that cannot be made costs no request
     print(f"Probing {model} on {candidate.name}", flush=True)
     with httpx2.Client(timeout=_TIMEOUT_SECONDS) as http:

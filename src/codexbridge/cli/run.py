@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from ..catalogue import DEFAULT_CONTEXT_WINDOW
 from ..errors import BridgeError
 from .model_choice import ask_for_model
-from .serve import add_upstream_flags, config_from
+from .serve import add_upstream_flags, candidate_from, config_from
 
 _DESCRIPTION = "Run a coding agent on any model, through a private gateway. What follows -- goes to the agent."
 _KEYBOARD_SIGNALS = ("SIGINT", "SIGQUIT")
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         message = f"{args.client} is not on the PATH. Install it with: npm install -g {client.package}"
         raise BridgeError(message, code="bridge.client.missing")
     if args.upstream and not args.model:
-        args.model, _ = ask_for_model(args)
+        args.model, _ = ask_for_model(args, *candidate_from(args))
     if args.upstream and client.needs_repair:
         args.set = [(["repair"], True), *(args.set or ())]
     # Only the agent may spend the upstream's key: no other user of this machine, and no holder of a team's key.

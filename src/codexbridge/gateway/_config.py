@@ -4,17 +4,16 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple
 
 from ..errors import BridgeError
 from ..integrations import Captures, Cooldowns, Key, Quotas, Relay, SharedCooldowns, SharedRedis, searxng
 from ..integrations._routing import matches
-from ..limits import Limits
 from ..store import Conversations, RedisStore, Store, open_store
 from ..store._backends import sqlite_path
-from ._file import File, KeyTable, Positive, Source, blaming, fault, read_source, read_table, refuse_unquoted_dots
+from ._file import File, KeyTable, Source, blaming, fault, read_source, read_table, refuse_unquoted_dots
 from ._guard import Guard, is_loopback
-from ._routes import build_routes, typed
+from ._routes import build_routes
 
 KEYS_VARIABLE = "CODEXBRIDGE_CLIENT_KEYS"
 _NEED_A_RESTART = ("host", "port", "workers", "store")
@@ -65,7 +64,7 @@ def build_config(
                     raise fault(name, "a change to it needs a restart.")
         elif not (is_loopback(given.host) or any(isinstance(key, str) or not key.metrics for key in keys)):
             raise fault("host", f"an address other than loopback needs client keys: add [keys] or set {KEYS_VARIABLE}.")
-        limits = Limits(**typed(given.limits, dict.fromkeys(get_type_hints(Limits), Positive), "limits"))
+        limits = given.read_limits()
         routes = build_routes(given.models, source.folder, asks_servers=asks_servers)
         with blaming("search"):
             search = None if given.search is None else searxng(given.search)

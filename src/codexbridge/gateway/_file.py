@@ -12,6 +12,8 @@ from msgspec import Meta, Struct
 
 from ..errors import BridgeError
 from ..integrations import Timeouts
+from ..integrations._profile_file import read_number
+from ..limits import Limits
 from ..support.codec import Json, dumps_text
 from ..support.validation import checked
 
@@ -86,6 +88,10 @@ class File(Struct, forbid_unknown_fields=True):
     timeouts: Timeouts = Timeouts()
     limits: Json = {}
 
+    def read_limits(self) -> Limits:
+        refuse_unknown_keys(self.limits, Limits.__dataclass_fields__, "limits")
+        return Limits(**{name: checked(value, Positive, f"limits.{name}") for name, value in self.limits.items()})
+
 
 class Source(NamedTuple):
     """Settings as they were written. The files that they name are looked for in `folder`."""
@@ -101,7 +107,7 @@ class Source(NamedTuple):
 
 def read_source(path: str | os.PathLike[str] | None, overrides: Json) -> Source:
     try:
-        table = tomllib.loads(Path(path).read_text("utf-8-sig"), parse_float=_number) if path else {}
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"), parse_float=read_number) if path else {}
     except UnicodeDecodeError:
         raise BridgeError(f"{path}: it must be saved as UTF-8.", code="bridge.gateway.invalid") from None
     except ValueError as error:
@@ -159,9 +165,3 @@ def _inner_tables(table: Json, table_type: type[Struct]) -> list[str]:
 
 def _first(value: Any) -> Any:
     return value[0] if isinstance(value, list) and value else value
-
-
-def _number(text: str) -> float | int:
-    """`100.0` and `1e6` serve where a whole number is needed."""
-    number = float(text)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number

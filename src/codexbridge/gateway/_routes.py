@@ -1,20 +1,18 @@
 """From the file's `models` to the relay's routes."""
 
 from copy import copy
-from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
 
 from ..errors import BridgeError
 from ..integrations import Candidate
-from ..integrations._discovery import discover
+from ..integrations._discovery import Discovery, discover
 from ..integrations._profile_file import names_a_file, read_upstream
 from ..providers import Profile
 from ..support.codec import Json
-from ..support.validation import checked
 from ._file import CandidateTable, fault, read_table, refuse_unknown_keys, refuse_unquoted_dots
 
 _PROFILE_KEYS = ("base_url", "context_window", "region", "project", "resource")
+_PROFILE_FIELDS = [name for name in Profile.__dataclass_fields__ if name not in ("reader", "rewrite")]
 
 
 def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str, list[Candidate]]:
@@ -29,8 +27,7 @@ def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str,
             candidate, changes = build_candidate(table, path, folder)
             if asks_servers:
                 wanted = candidate.model or (None if "*" in name else name)
-                key = candidate.api_key if isinstance(candidate.api_key, str) else None
-                candidate.profile, found = discover(candidate.profile, model=wanted, api_key=key, keep=changes)
+                candidate.profile, found = ask_server(candidate, wanted, changes)
                 listed += found if name == "*" and not wanted else []
             routes[name].append(candidate)
     # Beside another pattern, a new route could take a name away from it.
@@ -53,8 +50,8 @@ def _with_listed(routes: dict[str, list[Candidate]], listed: list[str]) -> dict[
 def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, Json]:
     """The candidate, and all that the user changed in its built-in profile."""
     given = read_table(table, CandidateTable, path)
-    own = typed(given.profile, _profile_types(), f"{path}.profile")
-    own |= {name: getattr(given, name) for name in _PROFILE_KEYS if getattr(given, name)}
+    refuse_unknown_keys(given.profile, _PROFILE_FIELDS, f"{path}.profile")
+    own = given.profile | {name: getattr(given, name) for name in _PROFILE_KEYS if getattr(given, name)}
     key = given.read_key(path, folder)
     try:
         is_file = names_a_file(given.upstream)
@@ -72,11 +69,7 @@ def build_candidate(table: object, path: str, folder: Path) -> tuple[Candidate, 
     return candidate, changes | own
 
 
-def typed(table: Json, types: dict[str, Any], path: str) -> Json:
-    refuse_unknown_keys(table, types, path)
-    return {name: checked(value, types[name], f"{path}.{name}") for name, value in table.items()}
-
-
-@cache
-def _profile_types() -> dict[str, Any]:
-    return {name: kind for name, kind in get_type_hints(Profile).items() if name not in ("reader", "rewrite")}
+def ask_server(candidate: Candidate, model: str | None, changes: Json) -> Discovery:
+    """What the user changed stays, whatever the server says."""
+    key = candidate.api_key if isinstance(candidate.api_key, str) else None
+    return discover(candidate.profile, model=model, api_key=key, keep=changes)

@@ -28,16 +28,17 @@ def read_upstream(upstream: str) -> tuple[Profile, Json]:
     return _read(Path(upstream)) if names_a_file(upstream) else (get_profile(upstream), {})
 
 
-def _number(text: str) -> float:
-    """Programs often write a count as `8192.0`."""
-    return int(value) if (value := float(text)).is_integer() else value
+def read_number(text: str) -> float:
+    """`8192.0` and `1e6` serve where a whole number is needed."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _read(path: Path) -> tuple[Profile, Json]:
     try:
         if not names_a_file(path.name):
             raise ValueError("a profile file's name ends in .json or .toml.")
-        changes = _PARSERS[path.suffix.lower()](path.read_text("utf-8-sig"), parse_float=_number)
+        changes = _PARSERS[path.suffix.lower()](path.read_text("utf-8-sig"), parse_float=read_number)
         if not isinstance(changes, dict):
             raise ValueError("it must hold an object of profile fields.")
         base = get_profile(str(changes.pop("extends", "chat")))
