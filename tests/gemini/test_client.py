@@ -369,3 +369,10 @@ def test_a_list_as_the_answer_is_asked_for_in_words_once_openai_has_refused_to_e
     assert b'"json_' not in exchange.request.body
     for answer, status in ('["a"]', 200), ('{"items": ["a"]}', 502):
         assert exchange.reply(200, b"".join(render(Turn(answer), exchange.profile.protocol))).status == status
+
+
+def test_the_unstreamed_form_of_a_failed_stream_is_its_error():
+    stream = ask("chat", path=STREAM).stream()
+    stream.feed(b"".join(render(Turn("Half", ending="cut"), "chat")))
+    stream.close()
+    assert stream.body().keys() == {"error"}

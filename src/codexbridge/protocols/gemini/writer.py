@@ -111,7 +111,7 @@ class GeminiWriter(Writer):
         self.events.append(self._last_chunk([], ending))
 
     def body(self, ending: Ending) -> Json:
-        return self._last_chunk(self._parts, ending)
+        return self._last_chunk(self._parts, ending) if ending.error is None else error_body(ending.error)
 
     def take_bytes(self, ending: Ending | None = None) -> bytes:
         opening, self._opening = self._opening, b""
