@@ -27,7 +27,7 @@ def registered():
         for registry in (*REGISTRIES, _oracles.ORACLES, _oracles.QUIRKS):
             stack.enter_context(mock.patch.dict(registry))
         protocols.register(PROTOCOL)
-        _oracles.register(ORACLE)
+        _oracles.ORACLES["toy"], _oracles.QUIRKS["toy"] = ORACLE, ORACLE.quirks
         yield
 
 

@@ -40,4 +40,3 @@ GEMINI_API = _PLAIN.derive(
         "counts_tokens": "google-genai 3.12.0: google/genai/models.py",
     },
 )
-GOOGLE: tuple[Profile, ...] = (GEMINI_API,)

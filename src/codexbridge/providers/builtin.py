@@ -22,12 +22,12 @@ _OTHER_NAMES = {
 def _all() -> dict[str, Profile]:
     from ._anthropic import ANTHROPIC
     from ._cloud import CLOUD
-    from ._google import GOOGLE
+    from ._google import GEMINI_API
     from ._hosted import HOSTED
     from ._local import LOCAL
     from ._openai import OPENAI
 
-    return _PLAIN | {profile.name: profile for profile in (*OPENAI, ANTHROPIC, *GOOGLE, *HOSTED, *CLOUD, *LOCAL)}
+    return _PLAIN | {profile.name: profile for profile in (*OPENAI, ANTHROPIC, GEMINI_API, *HOSTED, *CLOUD, *LOCAL)}
 
 
 class _Profiles(Mapping[str, Profile]):

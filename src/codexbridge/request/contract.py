@@ -22,13 +22,9 @@ def plan_format(
     """Fit `request.format` to the profile. Returns the check that a strict format then needs."""
     profile, path = context.profile, request.option_paths.get("format", "format")
     formats = enforced_formats(profile, has_tools=bool(request.tools))
-    if wanted.schema is None:
-        if "json_object" in formats:
-            return None
+    if ("json_object" if wanted.schema is None else "json_schema") not in formats:
         shortfall = _ask_in_words(request, wanted, formats, context)
-    elif "json_schema" not in formats:
-        shortfall = _ask_in_words(request, wanted, formats, context)
-    elif client is upstream:
+    elif wanted.schema is None or client is upstream:
         return None
     elif upstream.fit_output is None:
         if upstream.can_be_strict(wanted.schema):

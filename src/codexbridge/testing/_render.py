@@ -22,9 +22,10 @@ def render(
 
     `quirks` are names from `QUIRKS`; those of other protocols are ignored.
     """
-    oracle, style = ORACLES[protocol], Style(frozenset(quirks), fragment, model, serial)
-    if unknown := style.quirks.difference(*QUIRKS.values()):
+    oracle, named = ORACLES[protocol], frozenset(quirks)
+    if unknown := named.difference(*QUIRKS.values()):
         raise ValueError(f"unknown quirks: {', '.join(sorted(unknown))}")
+    style = Style(named.intersection(oracle.quirks), fragment, model, serial)
     parts = [
         replace(part, id=part.id or f"call_{serial}_{index}") if isinstance(part, Call) else replace(part)
         for index, part in enumerate(turn.parts)
@@ -34,7 +35,7 @@ def render(
         body = error_body(protocol, turn.failure) if turn.failure else encode(dump(oracle.render_reply(turn, style)))
         return [body[: len(body) // 2] if turn.ending == "cut" else body]
     frames = [oracle.wire.frame(event, style) for event in oracle.render_stream(turn, style)]
-    if frames and "no_last_blank_line" in style.quirks & set(oracle.quirks):
+    if frames and "no_last_blank_line" in style:
         frames[-1] = frames[-1].rstrip()
     return frames
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from ..._turns import Call
 from ..._wire import Json, get, objects
@@ -30,11 +30,6 @@ def _continuation(reply: Json, calls: list[Call], answer: str) -> list[Json]:
     return [get(reply, "output", "message"), {"role": "user", "content": results or [{"text": answer}]}]
 
 
-def _to_wire(request: Json) -> tuple[str, Json]:
-    path = f"/model/{quote(request['model'], safe='')}/converse{'-stream' if request.get('stream') else ''}"
-    return path, {key: value for key, value in request.items() if key not in ("model", "stream")}
-
-
 def _from_wire(path: str, body: Json) -> Json | None:
     found = _PATH.search(path)
     return {**body, "model": unquote(found[1]), "stream": bool(found[2])} if found else None
@@ -54,7 +49,6 @@ ORACLE = Oracle(
     has_clients=False,
     recognises=_recognises,
     history_key="messages",
-    to_wire=_to_wire,
     from_wire=_from_wire,
     stable_fields=("system", "toolConfig"),
     opening=_opening,

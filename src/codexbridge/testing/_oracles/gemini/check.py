@@ -9,7 +9,7 @@ from .meaning import stream as read
 from .wire import UNFRAMED
 
 _BASE64 = re.compile(r"([\w+/-]{4})*([\w+/-]{2}(==)?|[\w+/-]{3}=?)?", re.ASCII)
-_ERROR = {"error.code": int, "error.message": str, "error.status": str}
+ERROR_FIELDS: dict[str, object] = {"error.code": int, "error.message": str, "error.status": str}
 _SHARES = ("promptTokenCount", "toolUsePromptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
 
 
@@ -17,7 +17,7 @@ def stream(frames: list[Frame]) -> Findings:
     for frame in frames:
         at = frame.position
         if "error" in frame.body:
-            yield from require(at, "error", frame.body, _ERROR)
+            yield from require(at, "error", frame.body, ERROR_FIELDS)
             if frame.name != UNFRAMED or frame is not frames[-1]:
                 yield Finding(at, "data-only", "an error must come last, as bare JSON with no `data:` before it")
         elif frame.name == UNFRAMED or frame.data == "[DONE]" or re.search("[\n\u2028\u2029]", frame.data):

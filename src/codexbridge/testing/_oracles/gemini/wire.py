@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from typing import Any
 
 from ..._style import Event, Style, dump, encode
@@ -43,7 +42,7 @@ def _frames(capture: bytes) -> list[Frame]:
 def _frame(event: Event, style: Style) -> bytes:
     if isinstance(event, dict) and "error" in event:
         return encode(f"{dump(event)}\n")
-    return replace(style, quirks=style.quirks - {"comments"}).frame(event, named=False)
+    return style.frame(event, named=False)
 
 
 def _delivered(capture: bytes) -> bytes:
