@@ -119,8 +119,6 @@ class Prober:
         ending = exchange.ending
         assert ending is not None
         message = {} if ending.error or exchange.streaming else loads(reply.body)["choices"][0]["message"]
-        suffix = (
-            f".{self.profile.framing.removeprefix('aws-')}" if exchange.streaming and response.is_success else ".json"
-        )
+        suffix = f".{self.profile.framing}" if exchange.streaming and response.is_success else ".json"
         is_cut = ending.reason == "length"
         return Answer(self.trial, response.status_code, capture, suffix, ending.error, ending.usage, is_cut, message)

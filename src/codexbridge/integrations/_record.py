@@ -30,7 +30,10 @@ class RequestRecord(ExchangeRecord):
 
 @dataclass(frozen=True, slots=True)
 class Capture:
-    """One request to an upstream, and its raw reply. It holds the conversation, but none of the upstream's keys."""
+    """One request to an upstream, and its raw reply. It holds none of the upstream's keys.
+
+    So that it can be replayed, `client_body`, `reply` and `error` are as they came, with all that a hook removed.
+    """
 
     request_id: str
     user: str
