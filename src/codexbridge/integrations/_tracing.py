@@ -13,18 +13,17 @@ with needs("otel"):
     from opentelemetry.context import get_current
     from opentelemetry.trace import SpanKind, StatusCode, Tracer
 
-# The conventions' names for the providers that are named otherwise, by the first word of their profiles' names.
-_PROVIDERS = {
-    "openai": "openai",
-    "chatgpt": "openai",
-    "gemini": "gcp.gemini",
-    "mistral": "mistral_ai",
-    "xai": "x_ai",
-    "bedrock": "aws.bedrock",
-    "converse": "aws.bedrock",
-    "vertex": "gcp.vertex_ai",
-    "azure": "azure.ai.openai",
+# The conventions' name for each provider that is named otherwise here, and the first words of its profiles' names.
+_PROFILES_OF = {
+    "openai": ("openai", "chatgpt"),
+    "gcp.gemini": ("gemini",),
+    "mistral_ai": ("mistral",),
+    "x_ai": ("xai",),
+    "aws.bedrock": ("bedrock", "converse"),
+    "gcp.vertex_ai": ("vertex",),
+    "azure.ai.openai": ("azure",),
 }
+_PROVIDERS = {word: provider for provider, words in _PROFILES_OF.items() for word in words}
 
 
 class Trace:
