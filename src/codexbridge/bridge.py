@@ -177,13 +177,14 @@ class Bridge(Generic[Event]):
         run again. `mends` are what `Exchange.mend` made of earlier refusals.
         """
         try:
-            intake = self._intake(body, path, headers, history)
+            intake = Intake(self._context(), body, path, headers, history)
             if edited is None and self._hooks.on_request:
                 edited = intake.read_for_hooks()
                 for hook in self._hooks.on_request:
                     check_edit(hook(edited), edited)
             request, search = intake.prepare(edited, model, api_key, mends, self._hooks, self._search_rounds)
-            self._refuse_losses(intake.context.log)
+            if self._strict:
+                _refuse_losses(intake.context.log)
         except RequestError as error:
             self._add_body(error)
             raise
@@ -201,7 +202,7 @@ class Bridge(Generic[Event]):
         if not self._hooks.on_request:
             return None
         try:
-            request = self._intake(body, path, headers, history).read_for_hooks()
+            request = Intake(self._context(), body, path, headers, history).read_for_hooks()
             for hook in self._hooks.on_request:
                 result = hook(request)
                 check_edit(await result if isinstance(result, Awaitable) else result, request)
@@ -217,11 +218,6 @@ class Bridge(Generic[Event]):
         context.streaming = streaming
         context.forwards = can_forward(context.profile, self._client) and not self._hooks.see_reply
         return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal, self._hooks)
-
-    def _intake(
-        self, body: RequestBody, path: str | None, headers: Mapping[str, str] | None, history: Sequence[Json] | None
-    ) -> Intake:
-        return Intake(self._context(), body, path, headers, history)
 
     def _context(self) -> Context:
         client = CLIENTS[self._client]
@@ -239,13 +235,14 @@ class Bridge(Generic[Event]):
             draws=client.draws,
         )
 
-    def _refuse_losses(self, log: Diagnostics) -> None:
-        if self._strict and (loss := next((found for found in log if found.action != "repaired"), None)):
-            message = f"strict mode refuses to lose this: {loss.message}."
-            raise RequestError(message, code="lossy_request", path=loss.path)
-
     def _add_body(self, error: RequestError) -> None:
         error.body = dumps(CLIENTS[self._client].error_body(error))
+
+
+def _refuse_losses(log: Diagnostics) -> None:
+    if loss := next((found for found in log if found.action != "repaired"), None):
+        message = f"strict mode refuses to lose this: {loss.message}."
+        raise RequestError(message, code="lossy_request", path=loss.path)
 
 
 bridge_for: Callable[..., Bridge[Any]] = Bridge

@@ -207,10 +207,9 @@ class Exchange(Generic[Event]):
             self._failure = Ending("error", usage=usage, error=context.blank_error(error))
             error = screened(error, self._hooks.text_filters)
         if self.streaming and client.fails_in_stream(error):
-            writer, ending = client.writer(context), Ending("error", error=error)
+            writer = client.writer(context)
             writer.start()
-            writer.end(ending)
-            return Reply(200, self.stream_headers, writer.take_bytes(ending))
+            return Reply(200, self.stream_headers, writer.take_bytes(Ending("error", error=error)))
         seconds = error.retry_after
         if seconds is None and error.code == "rate_limit_exceeded" and context.from_codex:
             seconds = _CODEX_WAIT

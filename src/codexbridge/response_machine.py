@@ -126,10 +126,7 @@ class ResponseStreamStateMachine:
         return self._events()
 
     def _events(self, *, ended: bool = False) -> "list[ResponsesEvent]":
-        if ended and self._machine.ending is not None:
-            self._writer.end(self._machine.ending)
-        events, self._writer.events = self._writer.events, []
-        return cast("list[ResponsesEvent]", events)
+        return cast("list[ResponsesEvent]", self._writer.take_events(self._machine.ending if ended else None))
 
 
 def map_provider_deltas_to_events(

@@ -18,13 +18,17 @@ class Splitter:
     A frame over the limit sets `overflowed`. The frames before it are still returned, and none after it.
     """
 
-    __slots__ = ("_limit", "_mark", "overflowed", "pending")
+    __slots__ = ("_limit", "overflowed", "pending")
 
     def __init__(self, limit: int) -> None:
         self.pending = bytearray()  # the beginning of a frame that is not yet whole
         self.overflowed = False
         self._limit = limit
-        self._mark = BOM_UTF8  # what may stand before the first frame
+
+    @property
+    def is_between_frames(self) -> bool:
+        """Whether a chunk that is exactly one frame can now pass it by."""
+        return not (self.pending or self.overflowed)
 
     def split(self, chunk: bytes) -> list[bytes]:
         """The frames that `chunk` completes, byte for byte. A binary framing raises where a frame is damaged."""
@@ -36,17 +40,11 @@ class Splitter:
                 break
         if len(self.pending) > self._limit:
             self.overflowed = True
-        if self._mark and frames:
-            frames[0], self._mark = frames[0].removeprefix(self._mark), b""
         return frames
-
-    def lone_event(self, chunk: bytes) -> Event | None:
-        """A shortcut for `split` and `Framing.decode`, where `chunk` is exactly one frame. It may always say None."""
-        return None
 
     def rest(self) -> bytes:
         """What is left at the end of input: a frame that lacks its end, or nothing."""
-        rest = b"" if self.overflowed else bytes(self.pending).removeprefix(self._mark)
+        rest = b"" if self.overflowed else bytes(self.pending)
         self.pending.clear()
         return rest
 
@@ -76,6 +74,10 @@ class Framing:
         """Whether all of a reply that began like a whole body shows it to be a stream."""
         return False
 
+    def lone_event(self, chunk: bytes) -> Event | None:
+        """A shortcut past the splitter and `decode`, where `chunk` is exactly one frame. It may always say None."""
+        return None
+
     def decode(self, frame: bytes) -> Event:
         """The event in a frame. Raises `UpstreamError` where the frame itself says that the upstream failed."""
         raise NotImplementedError
@@ -104,12 +106,3 @@ def first_byte(chunk: bytes) -> bytes:
 
 def too_large(limit: int, what: str = "An event") -> UpstreamError:
     return UpstreamError(f"{what} from the upstream is over the limit of {limit} bytes.", code="limit_exceeded")
-
-
-def escape_separators(json: bytes) -> bytes:
-    """Escape the characters at which `str.splitlines`, and so many Python clients, would break a frame."""
-    if 0xE2 not in json and 0xC2 not in json:
-        return json
-    return (
-        json.replace(b"\xc2\x85", rb"\u0085").replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
-    )

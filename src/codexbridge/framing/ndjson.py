@@ -1,7 +1,7 @@
 """Newline-delimited JSON: each line is one event, and events have no names."""
 
-from ..support.codec import Json, dumps, loads_object
-from .base import Event, Framing, Splitter, escape_separators
+from ..support.codec import Json, dump_lines, loads_object
+from .base import Event, Framing, Splitter
 
 
 class _LineSplitter(Splitter):
@@ -37,7 +37,7 @@ class _NewlineDelimited(Framing):
         return data + b"\n"
 
     def encode(self, events: list[Json]) -> bytes:
-        return escape_separators(b"".join([self.frame(dumps(event)) for event in events]))
+        return dump_lines(events)
 
 
 NDJSON = _NewlineDelimited()

@@ -1,21 +1,22 @@
 """Server-sent events, by the WHATWG rules (HTML, "Interpreting an event stream")."""
 
 import re
+from codecs import BOM_UTF8
 from functools import lru_cache
 
 from msgspec import Struct
 
 from ..errors import BridgeError
 from ..limits import DEFAULT_LIMITS
-from ..support.codec import Json, dumps, loads_object
+from ..support.codec import Json, dump_lines, loads_object
 from ..support.upstream_errors import read_error_body
-from .base import Event, Framing, Splitter, escape_separators, too_large
+from .base import Event, Framing, Splitter, too_large
 
 _LF_BLANK_LINE = re.compile(rb"\n\n")
 _ANY_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n?|\n)")
 _LINE_END = re.compile(r"\r\n?|\n")
 _RETRY = re.compile(rb" ?[0-9]{1,18}")
-_COMMENT = re.compile(rb":.*\n\n")
+_COMMENT = re.compile(rb":[^\r\n]*\n\n")
 _CR, _LF = b"\r\n"
 _LONGEST_USUAL_HEAD = 99
 
@@ -37,12 +38,9 @@ class _BlankLineSplitter(Splitter):
         self._blank_line = _LF_BLANK_LINE  # it is quicker, and serves until a CR has been seen
         self._may_owe_lf = False
 
-    def lone_event(self, chunk: bytes) -> Event | None:
-        if self.pending or self.overflowed or len(chunk) > self._limit:
-            return None
-        if event := _in_usual_layout(chunk):
-            self._mark, self._may_owe_lf = b"", False
-        return event
+    @property
+    def is_between_frames(self) -> bool:
+        return not (self.pending or self.overflowed or self._may_owe_lf)
 
     def _cut(self, chunk: bytes) -> list[bytes]:
         pending = self.pending
@@ -74,8 +72,21 @@ class _ServerSentEvents(Framing):
     frame_ends = (b"\n\n", b"\n\r\n")
     filler = b": keepalive\n\n"
 
+    def lone_event(self, chunk: bytes) -> Event | None:
+        """Nearly all frames are one line of data after at most an `event:` line, or one comment."""
+        head, _, rest = chunk.partition(b"data: ")
+        data, _, end = rest.partition(b"\n")
+        if end == b"\n" and _CR not in chunk:
+            if not head:
+                return data, b""
+            if len(head) < _LONGEST_USUAL_HEAD and (name := _name_in(head)):
+                return data, name
+        elif end == b"\r\n" and not head and data.find(_CR) == len(data) - 1 > 0:  # Google ends its lines with CRLF
+            return data[:-1], b""
+        return (b"", b"") if _COMMENT.fullmatch(chunk) else None
+
     def decode(self, frame: bytes) -> Event:
-        if event := _in_usual_layout(frame):
+        if event := self.lone_event(frame):
             return event
         fields = _fields_of(frame)
         if b"data" not in fields and (b"error" in fields or frame.lstrip().startswith(b"{")):
@@ -86,7 +97,7 @@ class _ServerSentEvents(Framing):
         return encode_sse(data.decode(errors="replace"), event=name)
 
     def encode(self, events: list[Json]) -> bytes:
-        return escape_separators(b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps, events)))
+        return b"data: %b\n\n" % dump_lines(events)[:-1].replace(b"\n", b"\n\ndata: ")
 
     def holds_event(self, frames: bytes) -> bool:
         return frames.find(b"data:") >= 0  # `in` would first try these bytes as a number
@@ -100,8 +111,8 @@ class _NamedServerSentEvents(_ServerSentEvents):
     def encode(self, events: list[Json]) -> bytes:
         pieces: list[bytes] = []
         for event in events:
-            pieces += _head_for(event["type"]), dumps(event), b"\n\n"
-        return escape_separators(b"".join(pieces))
+            pieces += _head_for(event["type"]), dump_lines([event]), b"\n"
+        return b"".join(pieces)
 
 
 SSE: Framing = _ServerSentEvents()
@@ -112,22 +123,6 @@ NAMED_SSE: Framing = _NamedServerSentEvents()
 @lru_cache(128)
 def _head_for(name: str) -> bytes:
     return f"event: {name}\ndata: ".encode()
-
-
-def _in_usual_layout(chunk: bytes) -> Event | None:
-    """The event, if `chunk` is one line of data after at most an `event:` line, or one comment. Nearly all are."""
-    if _CR in chunk:  # Google ends its lines with CRLF
-        data = chunk[6:-4]
-        is_usual = chunk.startswith(b"data: ") and chunk.endswith(b"\r\n\r\n") and _CR not in data and _LF not in data
-        return (data, b"") if is_usual else None
-    head, _, rest = chunk.partition(b"data: ")
-    data, _, end = rest.partition(b"\n")
-    if end != b"\n":
-        return (b"", b"") if _COMMENT.fullmatch(chunk) else None
-    if not head:
-        return data, b""
-    name = _name_in(head) if len(head) < _LONGEST_USUAL_HEAD else None
-    return (data, name) if name else None
 
 
 @lru_cache(256)
@@ -161,12 +156,14 @@ class SSEDecoder:
     def __init__(self, *, max_event_bytes: int = DEFAULT_LIMITS.event_bytes) -> None:
         self._splitter = SSE.splitter(max_event_bytes)
         self._limit = max_event_bytes
+        self._mark = BOM_UTF8  # what may stand before the first frame
         self._id: str | None = None
         self._retry: int | None = None
 
     def feed(self, chunk: bytes) -> list[ServerSentEvent]:
         """The events that `chunk` completes."""
-        if (lone := self._splitter.lone_event(chunk)) and lone[0]:
+        is_between_frames = self._splitter.is_between_frames and not self._mark
+        if is_between_frames and len(chunk) <= self._limit and (lone := SSE.lone_event(chunk)) and lone[0]:
             return [self._event(*lone)]
         return self._events(self._splitter.split(chunk))
 
@@ -179,9 +176,11 @@ class SSEDecoder:
         return ServerSentEvent(data.decode("utf-8", "replace"), event, self._id, self._retry)
 
     def _events(self, frames: list[bytes]) -> list[ServerSentEvent]:
+        if self._mark and frames:
+            frames[0], self._mark = frames[0].removeprefix(self._mark), b""
         events = []
         for frame in frames:
-            if (usual := _in_usual_layout(frame)) and usual[0]:
+            if (usual := SSE.lone_event(frame)) and usual[0]:
                 events.append(self._event(*usual))
                 continue
             fields = _fields_of(frame)

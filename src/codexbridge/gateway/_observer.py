@@ -5,9 +5,8 @@ import os
 from functools import cache
 from typing import TextIO
 
-from ..framing.base import escape_separators
 from ..integrations import RequestRecord
-from ..support.codec import dumps
+from ..support.codec import dumps, escape_separators
 from ..support.extras import needs
 
 with needs("gateway"):

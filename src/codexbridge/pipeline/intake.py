@@ -53,7 +53,7 @@ class Intake:
         context = self.context
         log = Diagnostics() if log is None else log
         body, client = body or self._body, CLIENTS[context.client]
-        if context.client == DEFAULT_PROTOCOL and not _holds_conversation(body, client):
+        if context.client == DEFAULT_PROTOCOL and client.conversation_keys[0] not in body:
             # Cursor posts another protocol's body to the usual path, and reads the reply in the path's protocol.
             client = next((other for other in CLIENTS.values() if _holds_conversation(body, other)), client)
         request = client.read_request(body, context.target, context.limits, log)
@@ -76,16 +76,16 @@ class Intake:
     ) -> tuple[AdaptedRequest[Any], "Search | None"]:
         """The request for the upstream, and the search if that is left to the host."""
         context = self.context
-        context.upstream_model = alias_for or (edited.model if edited else context.model)
-        context.renamed = context.upstream_model != context.model
-        profile = context.profile.for_model(context.upstream_model)
+        context.upstream_model = model = alias_for or (edited.model if edited else context.model)
+        context.renamed = model != context.model
+        profile = context.profile.for_model(model)
         if mends:
             profile = profile.derive(**{name: value for mend in mends for name, value in mend.changes.items()})
             context.log.update((mend.diagnostic, None) for mend in mends)
         context.profile = profile
         auth_headers = profile.auth_headers(api_key) if api_key else {}
         hosts_search = search_rounds > 0 and profile.web_search is None and context.target.operation == "generate"
-        adapted = self._forwarded(edited, hooks, hosts_search) if may_forward(self._body, context) else None
+        adapted = self._forwarded(edited, hooks, hosts_search) if profile.protocol == context.client else None
         if adapted is None:
             request = self.read(log=context.log)  # even an edited request has lost what reading it loses
             request = copy_of(edited) if edited else request
@@ -99,7 +99,9 @@ class Intake:
         return adapted, None
 
     def _forwarded(self, edited: Request | None, hooks: Hooks, hosts_search: bool) -> AdaptedRequest[Any] | None:
-        """None where a hook's changes, or a search, need the request to be translated after all."""
+        """None where the profile, a hook's changes or a search need the request to be translated after all."""
+        if not may_forward(self._body, self.context):
+            return None
         body: Json | None = self._body
         if edited is not None:
             body = with_edits(self._body, self.read(), edited, self.read)

@@ -20,7 +20,7 @@ from .tools import plan_tools
 def adapt(request: Request, context: Context, client: Rules, upstream: Rules) -> None:
     """Change `request` in place until the upstream's writer can spell all of it, and note what the reply will need."""
     profile, log = context.profile, context.log
-    has_stops = bool(request.options.get("stop"))
+    has_stops = request.options.get("stop")
     if request.options:
         plan_options(request, context, upstream)
     if context.draws:
@@ -31,9 +31,15 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     _fit_items(request, context, context.tools, upstream)
     repair = HistoryRepair(request, profile.accepts_call_id, context.limits.depth, log)
     repair.run()
-    last = request.history[-1] if request.history else None
+    history = request.history
+    if not history:
+        raise RequestError("there is nothing to answer.", path=request.items_path)
+    first, last = history[0], history[-1]
     context.expects_output = type(last) is Message and not has_stops
-    _give_the_model_a_turn(request, profile, client, log)
+    if type(first) is not Message or first.role != "user":
+        _open_with_a_prompt(request, profile, log)
+    if type(last) is Turn:
+        _give_the_model_a_turn(request, last, profile, client, log)
     if request.format:
         context.format = "enforced"
         context.check_answer = plan_format(request, request.format, context, client.schemas, upstream.schemas)
@@ -100,21 +106,22 @@ def _open_state(item: Reasoning, request: Request, context: Context) -> None:
         item.sealed = item.state = None
 
 
-def _give_the_model_a_turn(request: Request, profile: Profile, client: Rules, log: Diagnostics) -> None:
+def _open_with_a_prompt(request: Request, profile: Profile, log: Diagnostics) -> None:
     history = request.history
-    if not history:
-        raise RequestError("there is nothing to answer.", path=request.items_path)
     first = history[0]
     start = 1 if type(first) is Message and first.role == "system" else 0
     spoken = next(filter(_has_words, history[start:]), None)
     if spoken is None or (profile.opens_with_user and type(spoken) is Turn):
         log.repaired("history.no_prompt", request.items_path, "a user message was added to open the conversation")
         history.insert(start, Message("user", [Text("Begin.")]))
-    # Codex's retries can end on the model's own words, which some providers refuse.
-    if type(last := history[-1]) is Turn and not last.calls and not profile.prefill and _has_words(last):
+
+
+def _give_the_model_a_turn(request: Request, last: Turn, profile: Profile, client: Rules, log: Diagnostics) -> None:
+    """Codex's retries can end on the model's own words, which some providers refuse."""
+    if not last.calls and not profile.prefill and _has_words(last):
         report = log.degraded if client.has_prefill else log.repaired
         report("history.no_prompt", request.items_path, "a user message was added for the model to answer")
-        history.append(Message("user", [Text("Continue.")]))
+        request.history.append(Message("user", [Text("Continue.")]))
 
 
 def _has_words(entry: Message | Turn) -> bool:

@@ -4,8 +4,8 @@ The form is `cxb<version>.<issuer>.<base64url of a JSON object>`. Clients save e
 every released version must stay readable.
 """
 
+import os
 import re
-import secrets
 from base64 import b64decode, urlsafe_b64encode
 
 from msgspec import Struct
@@ -33,7 +33,7 @@ def is_envelope(value: object) -> bool:
 
 
 def new_id() -> str:
-    return secrets.token_hex(12)
+    return os.urandom(12).hex()
 
 
 def is_our_id(value: object) -> bool:

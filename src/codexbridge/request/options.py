@@ -104,9 +104,9 @@ def write_options(body: Json, request: Request, profile: Profile, log: Diagnosti
             put(body, wire_name, value)
     if profile.extra_body:
         merge(body, profile.extra_body)
-    for condition, fields in profile.extra_body_when.items():
+    for condition in profile.extra_body_when:
         if _holds(condition, request):
-            merge(body, fields)
+            merge(body, profile.extra_body_when[condition])
     if request.effort is not None:
         merge(body, effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
     for path in profile.refused_fields:

@@ -63,8 +63,26 @@ _STAND_INS: dict[ToolKind, tuple[str, Json]] = {
 
 def plan_tools(request: Request, context: Context, client: Rules, upstream: Rules) -> ToolIdentityMap:
     """Leave only functions, under their provider names, in `request.tools`, and fit the tool choice to them."""
-    profile, log = context.profile, context.log
     identities = ToolIdentityMap()
+    if request.tools:
+        _plan_functions(request, context, identities, client, upstream)
+    if request.web_search or request.hosted_tools:
+        _plan_hosted_tools(request, context, upstream)
+    choice = request.tool_choice
+    if choice is not None:
+        _plan_choice(request, choice, identities, context)
+    if request.tools:
+        context.may_call = not (choice and choice.mode == "none")
+        _fit_to_functions(request, context.profile, context.log)
+    elif not (request.hosted_tools or request.web_search):
+        request.tool_choice = None
+        request.options.pop("parallel_tool_calls", None)
+    return identities
+
+
+def _plan_functions(
+    request: Request, context: Context, identities: ToolIdentityMap, client: Rules, upstream: Rules
+) -> None:
     planned: dict[str, Tool] = {}
     schemas: dict[str, Json] = {}  # as the client gave them, since it is the client that reads the arguments
     for tool in request.tools:
@@ -72,29 +90,18 @@ def plan_tools(request: Request, context: Context, client: Rules, upstream: Rule
         if name not in planned:
             planned[name] = _as_function(tool, name, context, client.schemas, upstream.schemas)
             schemas[name] = tool.parameters or planned[name].parameters or {}
-    request.tools = list(planned.values())
-    if planned and not upstream.schemas.takes_unicode_classes:
-        _make_patterns_portable(request.tools, log)
-    if request.web_search or request.hosted_tools:
-        _plan_hosted_tools(request, context, upstream)
-    choice = request.tool_choice
-    named = choice.tools[0] if choice and choice.mode == "named" and choice.tools else None
-    if choice is not None:
-        _plan_choice(request, choice, identities, profile, log)
-    context.schemas = {tool.name: schemas[tool.name] for tool in request.tools}
-    context.may_call = bool(request.tools) and not (choice and choice.mode == "none")
-    if named and (name := identities.provider_name(named.name, named.kind, named.namespace)) in planned:
-        context.forced_tool = name
-    if not (request.tools or request.hosted_tools or request.web_search):
-        request.tool_choice = None
-        request.options.pop("parallel_tool_calls", None)
-    if request.tools and not profile.thinks_with_tools and request.effort != "none":
+    request.tools, context.schemas = list(planned.values()), schemas
+    if not upstream.schemas.takes_unicode_classes:
+        _make_patterns_portable(request.tools, context.log)
+
+
+def _fit_to_functions(request: Request, profile: Profile, log: Diagnostics) -> None:
+    if not profile.thinks_with_tools and request.effort != "none":
         log.degraded("reasoning.off", "tools", f"{profile.name} takes no tools while this model thinks")
         request.effort = "none"
     if profile.max_tools is not None and len(request.tools) > profile.max_tools:
         message = f"{len(request.tools)} tools are declared, and {profile.name} takes at most {profile.max_tools}."
         raise RequestError(message, code="too_many_tools", path="tools")
-    return identities
 
 
 def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect, upstream: SchemaDialect) -> Tool:
@@ -155,9 +162,12 @@ def _plan_hosted_tools(request: Request, context: Context, rules: Rules) -> None
         request.hosted_tools = []
 
 
-def _plan_choice(
-    request: Request, choice: ToolChoice, identities: ToolIdentityMap, profile: Profile, log: Diagnostics
-) -> None:
+def _plan_choice(request: Request, choice: ToolChoice, identities: ToolIdentityMap, context: Context) -> None:
+    profile, log = context.profile, context.log
+    if choice.mode == "named" and choice.tools:
+        named = choice.tools[0]
+        if (name := identities.provider_name(named.name, named.kind, named.namespace)) in context.schemas:
+            context.forced_tool = name
     if choice.tools is not None:
         _narrow(request, choice, choice.tools, identities, profile, log)
     if choice.mode == "none" and "none" not in profile.tool_choices:
@@ -172,6 +182,7 @@ def _plan_choice(
         request.effort = "none"
     if choice.mode not in profile.tool_choices:
         request.tool_choice = None
+    context.schemas = {tool.name: context.schemas[tool.name] for tool in request.tools}
 
 
 def _narrow(

@@ -1,10 +1,11 @@
 """Drives a reader with an upstream's bytes, and hands back what the client is to get."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from ..errors import BridgeError, UpstreamError
-from ..framing.base import Event, Framing, first_byte, too_large
+from ..framing.base import Event, Framing, Splitter, first_byte, too_large
 from ..support.codec import Json
 from ..support.upstream_errors import interrupted, is_heartbeat, unreadable
 from .ending import Ending
@@ -72,26 +73,14 @@ class Stream(Generic[Out]):
 
     def feed(self, chunk: bytes) -> Out:
         """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
-        lane = self._lane
-        try:
-            if lane is not None and not self._pending and (found := lane.read(chunk)):
+        if type(chunk) is bytes and self._is_between_frames:  # most chunks are exactly one frame
+            lane = self._lane
+            if lane is not None and (found := lane.read(chunk)):
                 return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
-            event = None if self._body else self._splitter.lone_event(chunk)
-        except TypeError:
-            event = None
-        if event:
-            self._body = None
-            return self._read(chunk, event)
-        if not isinstance(chunk, bytes | bytearray):
-            message = f"A chunk must be bytes, not {type(chunk).__name__}: pass what the upstream sent, undecoded."
-            raise BridgeError(message, code="bridge.input.invalid", path="chunk")
-        if self._body is not None and not (chunk := self._sniff(self._body, chunk)):
-            return self._take()
-        outputs = [self._translate(frame) for frame in self._splitter.split(chunk)]
-        if self._splitter.overflowed:
-            self._fail(too_large(self._limits.event_bytes))
-            outputs.append(self._take())
-        return self._join(outputs)
+            if len(chunk) <= self._limits.event_bytes and (event := self._framing.lone_event(chunk)):
+                self._body = None
+                return self._read(chunk, event)
+        return self._feed_pieces(chunk)
 
     def keepalive(self) -> Out:
         """A real, harmless event that resets the client's idle timer. Comments do not reset Codex's."""
@@ -126,21 +115,21 @@ class Stream(Generic[Out]):
     def read_anew(self, pipe: Pipe) -> None:
         """For the bridge's own use: take a further reply from the upstream, which continues the client's one."""
         self._connect(pipe)
-        self._splitter = self._framing.splitter(self._limits.event_bytes)
-        self._pending = self._splitter.pending
+        self._splitter: Splitter | None = None  # made for the first chunk that is not one frame
+        self._is_between_frames = True
         self._body = bytearray()
         self._is_whole = False
 
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """End the input, but leave any `hold` in place. Pass `error` if the link broke."""
-        if self._is_told and not self._pending:
-            return self._join([])
+        if self._is_told and self._is_between_frames:
+            return self._take()
         body = bytes(self._body) if self._body and self._is_whole else None
         self._body, outputs = None, []
         if body and self._framing.is_frames_after_all(body):
-            outputs.append(self.feed(body))
+            outputs.append(self.feed(body.removeprefix(BOM_UTF8)))
             body = None
-        if (rest := self._splitter.rest()).strip() and error is None:
+        if self._splitter and (rest := self._splitter.rest()).strip() and error is None:
             outputs.append(self._read(rest, None, terminated=False))
         self._leave_lane()
         if error is None and not self._is_over():
@@ -173,16 +162,34 @@ class Stream(Generic[Out]):
         self._reader, self._forwarder = pipe
         self._transcript = self._reader.transcript
         self._machine = self._transcript.machine
+        output = self._forwarder or self._machine.writer
+        self._take_output: Callable[[Ending | None], Out]
+        self._take_output = output.take_events if self._as_events else output.take_bytes  # type: ignore[assignment]
 
     def _is_over(self) -> bool:
         return self._transcript.is_over or self._machine.ending is not None
+
+    def _feed_pieces(self, chunk: bytes) -> Out:
+        if not isinstance(chunk, bytes | bytearray):
+            message = f"A chunk must be bytes, not {type(chunk).__name__}: pass what the upstream sent, undecoded."
+            raise BridgeError(message, code="bridge.input.invalid", path="chunk")
+        self._is_between_frames = False
+        if self._body is not None and not (chunk := self._sniff(self._body, chunk)):
+            return self._take()
+        self._splitter = splitter = self._splitter or self._framing.splitter(self._limits.event_bytes)
+        outputs = [self._translate(frame) for frame in splitter.split(chunk)]
+        if splitter.overflowed:
+            self._fail(too_large(self._limits.event_bytes))
+            outputs.append(self._take())
+        self._is_between_frames = splitter.is_between_frames
+        return self._join(outputs)
 
     def _sniff(self, body: bytearray, chunk: bytes) -> bytes:
         """Providers send JSON where a stream was due, so the first byte decides. Returns what is frames."""
         if not self._is_whole and (opening := first_byte(chunk)):
             if not self._framing.is_whole_body(opening, streamed=self._machine.context.streaming):
                 self._body = None
-                return bytes(body) + chunk
+                return (bytes(body) + chunk).removeprefix(BOM_UTF8)
             self._is_whole = True
         if self._machine.ending is None:
             body += chunk
@@ -230,7 +237,7 @@ class Stream(Generic[Out]):
             self._lane = learn(frame, before, text, self._reader, min(self._room, self._limits.event_bytes))
             if self._lane is not None:
                 return self._take_and_steer(self._lane, text)
-        return self._take()
+        return self._take_output(None) if self._machine.ending is None else self._take()
 
     def _read_to_end(self, whole_body: bytes | None) -> None:
         if whole_body and self._pipe_for_json is not None:
@@ -307,23 +314,12 @@ class Stream(Generic[Out]):
 
     def _take(self) -> Out:
         """All that the client can be sent. The ending is part of it once, as soon as nothing holds it."""
-        machine = self._machine
-        ending = machine.ending
-        if ending is not None:
-            if self._is_told or machine.hold is not None:
-                ending = None
-            else:
-                self._is_told = True
-        if self._forwarder is not None:
-            frames = self._forwarder.take(ending)
-            return cast(Out, self._forwarder.events_in(frames) if self._as_events else frames)
-        writer = machine.writer
-        if ending is not None:
-            writer.end(ending)
-        if not self._as_events:
-            return writer.take_bytes(ending)  # type: ignore[return-value]
-        events, writer.events = writer.events, []
-        return events  # type: ignore[return-value]
+        ending = self._machine.ending
+        if self._is_told or self._machine.hold is not None:
+            ending = None
+        elif ending is not None:
+            self._is_told = True
+        return self._take_output(ending)
 
     def _join(self, outputs: list[Any]) -> Out:
         return cast(Out, [event for events in outputs for event in events] if self._as_events else b"".join(outputs))

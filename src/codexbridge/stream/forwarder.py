@@ -2,8 +2,8 @@
 
 import re
 
-from ..framing.base import Framing, escape_separators
-from ..support.codec import Json, dumps, loads, loads_object
+from ..framing.base import Framing
+from ..support.codec import Json, dumps, escape_separators, loads, loads_object
 from .ending import Ending
 from .reader import Reader
 from .writer import Writer
@@ -87,7 +87,7 @@ class Forwarder:
         else:
             self._ready.append(self._writer.early_keepalive())
 
-    def take(self, ending: Ending | None) -> bytes:
+    def take_bytes(self, ending: Ending | None) -> bytes:
         """All that the client can be sent. `ending` is given once, when the client is to be told of it."""
         if ending is not None:
             self._is_told = True
@@ -95,6 +95,9 @@ class Forwarder:
         frames = b"".join(self._ready)
         self._ready.clear()
         return frames
+
+    def take_events(self, ending: Ending | None) -> list[Json]:
+        return self._events_in(self.take_bytes(ending))
 
     def whole_reply(self) -> bytes | None:
         """The upstream's own unstreamed form of the reply, if it gave one and its word stands."""
@@ -108,7 +111,7 @@ class Forwarder:
         own = self.whole_reply()
         return loads(own) if own is not None else self._writer.body(ending)
 
-    def events_in(self, frames: bytes) -> list[Json]:
+    def _events_in(self, frames: bytes) -> list[Json]:
         framing = self._context.framing
         splitter = framing.splitter(len(frames))
         data = [framing.decode(frame)[0] for frame in [*splitter.split(frames), splitter.rest()] if frame]
@@ -124,11 +127,10 @@ class Forwarder:
             self._take_over()
         else:
             self._writer.start()
-        self._writer.end(ending)
         return [self._writer.take_bytes(ending)]
 
     def _take_over(self) -> None:
-        first, last = self.events_in(self._first) or [{}], self.events_in(self.last) or [{}]
+        first, last = self._events_in(self._first) or [{}], self._events_in(self.last) or [{}]
         self._writer.resume(first[0], last[0])
 
     def _edited(self, frame: bytes, data: bytes) -> bytes:

@@ -13,8 +13,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from ..framing.base import escape_separators
-from ..support.codec import dumps
+from ..support.codec import dumps, escape_separators
 from .blocks import Block, CallBlock
 from .moves import Passage
 from .reader import Reader

@@ -54,12 +54,23 @@ class Writer:
         """What follows the last event on the wire."""
         return b""
 
+    def take_events(self, ending: Ending | None = None) -> list[Json]:
+        """The events that have gathered. Given the `ending`, they include the last ones."""
+        if ending is not None:
+            self.end(ending)
+        events, self.events = self.events, []
+        return events
+
     def take_bytes(self, ending: Ending | None = None) -> bytes:
-        """The events that have gathered, framed. `ending` is given with the last of them."""
-        frames = b""
-        if self.events:
-            frames, self.events = self.context.framing.encode(self.events), []
-        return frames if ending is None else frames + self.trailer(ending)
+        """Like `take_events`, but framed."""
+        if ending is not None:
+            self.end(ending)
+            return self.take_bytes() + self.trailer(ending)
+        events = self.events
+        if not events:
+            return b""
+        self.events = []
+        return self.context.framing.encode(events)
 
     def report_unwritten(self, block: Block) -> None:
         what = (block.data or {}).get("type") if block.kind == "native" else block.kind

@@ -35,7 +35,8 @@ def _as_json(value: object) -> object:
 
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder(enc_hook=_as_json).encode
+_ENCODER = msgspec.json.Encoder(enc_hook=_as_json)
+_encode = _ENCODER.encode
 _SHORT, _LONG = 4096, 65536
 _USUAL_DEPTH = 14
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -81,6 +82,24 @@ def dumps(value: object) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:
         return _dumps_mended(value)
+
+
+def dump_lines(values: list[Json]) -> bytes:
+    """Each value on a line of its own, at which no client would break it anywhere else."""
+    try:
+        lines = _ENCODER.encode_lines(values)
+    except UnicodeEncodeError:
+        lines = b"".join([dumps(value) + b"\n" for value in values])
+    return lines if lines.isascii() else escape_separators(lines)
+
+
+def escape_separators(data: bytes) -> bytes:
+    """Escape the characters in JSON at which `str.splitlines`, and so many Python clients, would break a frame."""
+    if 0xE2 not in data and 0xC2 not in data:
+        return data
+    return (
+        data.replace(b"\xc2\x85", rb"\u0085").replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029")
+    )
 
 
 def dumps_text(value: object) -> str:

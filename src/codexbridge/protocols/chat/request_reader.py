@@ -24,8 +24,7 @@ from ...request.model import (
 )
 from ...request.options import effort_for
 from ...support.codec import Json, dumps_text
-from ...support.validation import checked
-from ..fields import known_fields, missing, other_fields, report_unknown_fields, with_whole_counts
+from ..fields import known_fields, missing, other_fields, read_fields, report_unknown_fields
 from ..openai import EPHEMERAL, as_data_url, read_choice_mode, read_format
 from . import wire
 from .dialects import has_other_shapes, in_chat_shapes
@@ -38,22 +37,19 @@ _PATHS = {"effort": "reasoning_effort", "format": "response_format"}
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
-    body = with_whole_counts(in_chat_shapes(body) if has_other_shapes(body) else body)
-    given = checked(body, wire.Request)
+    if has_other_shapes(body):
+        body = in_chat_shapes(body)
+    given = read_fields(body, wire.Request)
     if given.n is not None and given.n != 1:
         raise RequestError("only one choice can be translated.", code="unsupported_parameter", path="n")
     request = Request("chat", given.model, bool(given.stream), body=body, option_paths=_PATHS)
     report_unknown_fields(body["messages"], _MESSAGE_FIELDS, "messages", log)
     for at, message in enumerate(given.messages):
         _read_message(message, at, request, log)
-    for at, tool in enumerate(given.tools or ()):
-        if definition := tool.function or tool.custom:
-            request.tools.append(_tool(definition, tool))
-        elif tool.type in ("function", "custom"):
-            raise missing(f"tools[{at}]", tool.type)
-        else:
-            request.hosted_tools.append(Native(body["tools"][at]))
-    request.tools += [_tool(definition, wire.Tool()) for definition in given.functions or ()]
+    if given.tools:
+        _read_tools(given.tools, request)
+    if given.functions:
+        request.tools += [_tool(definition, wire.Tool()) for definition in given.functions]
     if choice := given.tool_choice or given.function_call:
         request.tool_choice = _choice(choice)
     if (search := given.web_search_options) is not None:
@@ -63,12 +59,22 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
         request.format = read_format(wanted.type, wanted.json_schema or wire.Schema(), "response_format")
     request.effort = given.reasoning_effort or _effort(given.reasoning) or _effort(given.thinking)
     request.options = other_fields(body, _REQUEST_FIELDS)
-    for limit in given.max_tokens, given.max_completion_tokens:  # the newer name has the last word
-        if limit is not None:
-            request.options["max_tokens"] = limit
+    limit = given.max_tokens if given.max_completion_tokens is None else given.max_completion_tokens
+    if limit is not None:
+        request.options["max_tokens"] = limit
     if given.stop:
         request.options["stop"] = [given.stop] if isinstance(given.stop, str) else given.stop
     return request
+
+
+def _read_tools(tools: list[wire.Tool], request: Request) -> None:
+    for at, tool in enumerate(tools):
+        if definition := tool.function or tool.custom:
+            request.tools.append(_tool(definition, tool))
+        elif tool.type in ("function", "custom"):
+            raise missing(f"tools[{at}]", tool.type)
+        else:
+            request.hosted_tools.append(Native(request.body["tools"][at]))
 
 
 def _read_message(message: wire.Message, at: int, request: Request, log: Diagnostics) -> None:

@@ -1,9 +1,9 @@
 """The two forms of a stream to a Gemini client."""
 
-from ...framing.base import Event, Framing, escape_separators
+from ...framing.base import Event, Framing
 from ...framing.ndjson import NDJSON
 from ...framing.sse import SSE
-from ...support.codec import Json, dumps
+from ...support.codec import Json, dump_lines
 
 
 class _DataOnly(type(SSE)):  # type: ignore[misc]
@@ -22,7 +22,7 @@ class _Array(type(NDJSON)):  # type: ignore[misc]
     content_type = "application/json"
 
     def encode(self, events: list[Json]) -> bytes:
-        return escape_separators(b"".join([b"%b,\n" % dumps(event) for event in events]))
+        return dump_lines(events).replace(b"\n", b",\n")
 
 
 DATA_ONLY_SSE: Framing = _DataOnly()

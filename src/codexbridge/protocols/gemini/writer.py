@@ -3,13 +3,12 @@
 from math import ceil
 
 from ...errors import RequestError, UpstreamError
-from ...framing.base import escape_separators
 from ...request.context import Context
 from ...request.envelope import seal
 from ...stream.blocks import Block, CallBlock
 from ...stream.ending import Ending, Usage
 from ...stream.writer import Writer
-from ...support.codec import Json, dumps
+from ...support.codec import Json, dump_lines
 from .framing import ARRAY
 from .grounding import write_grounding
 from .signatures import WHOLE_PART, Carried, pack
@@ -118,7 +117,8 @@ class GeminiWriter(Writer):
         if ending is None or not (ending.error or self.context.framing is ARRAY):
             return opening + super().take_bytes(ending)
         # Gemini CLI notices an error only if it comes last and unframed. An array's last element has no comma.
-        last = escape_separators(dumps(self.events.pop()))
+        self.end(ending)
+        last = dump_lines([self.events.pop()]).rstrip()
         return opening + super().take_bytes() + last + (b"]" if self.context.framing is ARRAY else b"\n")
 
     def _chunk(self, parts: list[Json]) -> Json:

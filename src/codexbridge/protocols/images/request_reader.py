@@ -11,8 +11,7 @@ from ...limits import Limits
 from ...request.context import Target
 from ...request.model import Image, Message, Native, Request, Text, ToolChoice
 from ...support.codec import Json
-from ...support.validation import checked
-from ..fields import known_fields, other_fields, with_whole_counts, without_none
+from ..fields import known_fields, other_fields, read_fields, without_none
 
 
 class _Reference(Struct):
@@ -46,8 +45,7 @@ _FIELDS = known_fields(_Request)
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
-    body = with_whole_counts(body)
-    given = checked(body, _Request)
+    given = read_fields(body, _Request)
     if not given.prompt.strip():
         raise RequestError("it is blank.", path="prompt")
     if given.n not in (None, 1):

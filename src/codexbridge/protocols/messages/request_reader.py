@@ -30,14 +30,14 @@ from ...request.model import (
 from ...request.options import effort_for
 from ...request.paths import value_at
 from ...support.codec import Json, dumps_text
-from ...support.validation import checked
-from ..fields import known_fields, missing, objects_in, other_fields, place_in, report_unknown_fields, with_whole_counts
+from ..fields import known_fields, missing, objects_in, other_fields, place_in, read_fields, report_unknown_fields
 from . import wire
 from .call_ids import provider_id
 
 _REQUEST_FIELDS = known_fields(wire.Request, "anthropic_version")
 _MESSAGE_FIELDS = known_fields(wire.Message)
 _TOOL_FIELDS = known_fields(wire.Tool, "defer_loading eager_input_streaming")
+_NO_CONFIG = wire.OutputConfig()
 _BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's; it varies, and would void another provider's cache
 _MODES: dict[str, Literal["auto", "none", "required", "named"]] = {
     "auto": "auto",
@@ -50,8 +50,7 @@ _PATHS = {"effort": "thinking", "format": "output_config.format", "stop": "stop_
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
-    body = with_whole_counts(body)
-    given = checked(body, wire.Request)
+    given = read_fields(body, wire.Request)
     if given.container:
         raise RequestError("it needs state that only Anthropic holds.", code="unsupported_parameter", path="container")
     request = Request("messages", given.model, bool(given.stream), body=body, option_paths=_PATHS)
@@ -61,8 +60,11 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
             first.text = first.text.partition("\n")[2]
         request.items.append(Message("system", parts))
     report_unknown_fields(body["messages"], _MESSAGE_FIELDS, "messages", log)
+    notices = []
     for at, message in enumerate(given.messages):
-        if message.role not in ("user", "assistant", "system"):
+        if message.role == "system":
+            notices.append(message)
+        elif message.role not in ("user", "assistant"):
             raise RequestError("it must be user, assistant or system.", path=f"messages[{at}].role")
         if isinstance(message.content, str):
             request.items.append(Message(message.role, [Text(message.content)], at))
@@ -76,7 +78,8 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     if given.tool_choice is not None:
         _read_choice(given.tool_choice, request)
     _read_options(given, request)
-    _apply_updates([message for message in given.messages if message.role == "system"], request)
+    if notices:
+        _apply_updates(notices, request)
     return request
 
 
@@ -233,7 +236,7 @@ def _read_options(given: wire.Request, request: Request) -> None:
         options["user"] = request.cache_key = given.metadata.user_id  # Claude Code's is constant within a conversation
     if given.service_tier:
         options["service_tier"] = "default" if given.service_tier == "standard_only" else given.service_tier
-    config, thinking = given.output_config or wire.OutputConfig(), given.thinking
+    config, thinking = given.output_config or _NO_CONFIG, given.thinking
     if given.output_config is not None:
         others = other_fields(request.body["output_config"], known_fields(wire.OutputConfig))
         options |= {f"output_config.{name}": value for name, value in others.items()}

@@ -58,7 +58,9 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
 
 def _places_own_marks(request: Request, marked: list[Json]) -> bool:
     """OpenAI's breakpoints only add to the caching that it does unasked, unless the client turns that off."""
-    if request.protocol == "messages" or value_at(request.body, "prompt_cache_options.mode") == "explicit":
+    if request.protocol == "messages":
+        return True
+    if "prompt_cache_options" in request.body and value_at(request.body, "prompt_cache_options.mode") == "explicit":
         return True
     return bool(marked) and b'"cache_control":' in dumps(request.body)
 
@@ -124,7 +126,7 @@ class _HistoryWriter:
                 blocks = self._add_turn(entry)
                 loop_start = (loop_start or blocks) if entry.calls else None
             elif type(entry) is Message:
-                blocks = [self._block(part) for part in entry.parts]
+                blocks = list(map(self._block, entry.parts))
                 if entry is self._request.history[0] and entry.role == "system":
                     fields["system"] = [block for block in blocks if block["type"] == "text"]
                     blocks = [block for block in blocks if block["type"] != "text"]

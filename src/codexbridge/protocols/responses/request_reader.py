@@ -8,8 +8,7 @@ from ...request.context import Target
 from ...request.envelope import is_our_id
 from ...request.model import Call, File, Image, Message, Native, Part, Reasoning, Request, Result, Text
 from ...support.codec import Json, dumps_text
-from ...support.validation import checked
-from ..fields import known_fields, missing, other_fields, report_unknown_fields, with_whole_counts
+from ..fields import known_fields, missing, other_fields, read_fields, report_unknown_fields
 from ..openai import EPHEMERAL, as_data_url, read_format
 from . import wire
 from .calls import CALL_KINDS, arguments_of, runs_on_server
@@ -33,14 +32,14 @@ _PATHS = {
 
 
 def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -> Request:
-    body = with_whole_counts(body)
-    given = checked(body, wire.Request)
+    given = read_fields(body, wire.Request)
     _refuse_server_state(given)
     request = Request("responses", given.model, bool(given.stream), items_path="input", body=body, option_paths=_PATHS)
     request.compact = "endpoint" if target.operation == "compact" else None
     if given.instructions:
         request.items.append(Message("system", [Text(given.instructions)]))
-    read_tools(given.tools or [], body.get("tools") or [], "tools", request, log)
+    if given.tools:
+        read_tools(given.tools, body["tools"], "tools", request, log)
     updates: list[int] = []
     if isinstance(given.input, list):
         report_unknown_fields(body["input"], _ITEM_FIELDS, "input", log)
@@ -52,7 +51,8 @@ def read_request(body: Json, target: Target, limits: Limits, log: Diagnostics) -
     if given.tool_choice is not None:
         request.tool_choice = read_choice(given.tool_choice)
     _read_options(given, request, log)
-    apply_updates(updates, request, log)
+    if updates:
+        apply_updates(updates, request, log)
     return request
 
 
@@ -72,8 +72,8 @@ def _read_options(given: wire.Request, request: Request, log: Diagnostics) -> No
         request.effort = given.reasoning.effort
         if given.reasoning.summary:
             options["reasoning_summary"] = given.reasoning.summary
-        for name in sorted(other_fields(request.body["reasoning"], _REASONING_FIELDS)):
-            options[f"reasoning.{name}"] = request.body["reasoning"][name]
+        for name, value in other_fields(request.body["reasoning"], _REASONING_FIELDS).items():
+            options[f"reasoning.{name}"] = value
     if given.text is not None:
         if given.text.verbosity:
             options["verbosity"] = given.text.verbosity

@@ -26,8 +26,6 @@ class _Update(Struct):
 
 
 def apply_updates(positions: list[int], request: Request, log: Diagnostics) -> None:
-    if not positions:
-        return
     known = {(tool.namespace, tool.name): tool for tool in request.tools}
     active = dict(known)
     for at in positions:
