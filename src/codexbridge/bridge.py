@@ -177,7 +177,7 @@ class Bridge(Generic[Event]):
         run again. `mends` are what `Exchange.mend` made of earlier refusals.
         """
         try:
-            intake = Intake(self._context(), body, path, headers, history)
+            intake = self._intake(body, path, headers, history)
             if edited is None and self._hooks.on_request:
                 edited = intake.read_for_hooks()
                 for hook in self._hooks.on_request:
@@ -202,7 +202,7 @@ class Bridge(Generic[Event]):
         if not self._hooks.on_request:
             return None
         try:
-            request = Intake(self._context(), body, path, headers, history).read_for_hooks()
+            request = self._intake(body, path, headers, history).read_for_hooks()
             for hook in self._hooks.on_request:
                 result = hook(request)
                 check_edit(await result if isinstance(result, Awaitable) else result, request)
@@ -218,6 +218,11 @@ class Bridge(Generic[Event]):
         context.streaming = streaming
         context.forwards = can_forward(context.profile, self._client) and not self._hooks.see_reply
         return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal, self._hooks)
+
+    def _intake(
+        self, body: RequestBody, path: str | None, headers: Mapping[str, str] | None, history: Sequence[Json] | None
+    ) -> Intake:
+        return Intake(self._context(), body, path, headers, history)
 
     def _context(self) -> Context:
         client = CLIENTS[self._client]

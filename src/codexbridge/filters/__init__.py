@@ -4,26 +4,27 @@ from ..request.context import Context
 from ..stream.moves import Moves
 from .fenced_json import FencedJson
 from .mended_calls import MendedCalls
-from .models import is_open_model
+from .models import habits_of
 from .repeated_text import RepeatedText
 from .stop_sequences import StopSequences
 from .text_calls import TextCalls
+from .text_calls.scanner import Scanner, stems_for
 from .think_tags import ThinkTags
 
 
 def with_filters(machine: Moves, context: Context) -> Moves:
     """The first of the filters that this exchange needs. They are added from the machine backwards."""
-    first, profile, model = machine, context.profile, context.upstream_model
+    first, profile, habits = machine, context.profile, habits_of(context.upstream_model)
     if profile.mends_arguments and (context.schemas or context.tools is None):
         first = MendedCalls(context, first)
     if context.format == "prompted":
         first = FencedJson(context, first)
-    if profile.emulates_stop and any(context.stop):
+    if profile.emulates_stop and context.stop:
         first = StopSequences(context, first)
-    if context.may_call and (profile.tools == "prompted" or (profile.text_calls and is_open_model(model))):
-        first = TextCalls(context, first)
-    if profile.think_tags and (profile.think_tags != "open_models" or is_open_model(model)):
-        first = ThinkTags(context, first)
+    if context.may_call and (profile.tools == "prompted" or (profile.text_calls and habits.is_open)):
+        first = TextCalls(context, first, Scanner(stems_for(context.upstream_model), may_lead=context.format is None))
+    if profile.think_tags and (profile.think_tags != "open_models" or habits.is_open):
+        first = ThinkTags(context, first, habits)
     if profile.mends_repeats:
         first = RepeatedText(context, first)
     return first

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ..errors import RequestError, UpstreamError
 from ..hooks import CallHook, ToolCall, hook_failed, misused
-from ..request.context import Context
 from ..stream.blocks import Block, CallBlock, Citation
 from ..stream.machine import Machine
 from ..stream.moves import Filter, Hold, Moves, Passage
@@ -24,13 +23,9 @@ class CallGuard(Filter):
     When the turn ends, the hooks see each call, and then everything is played to the real machine.
     """
 
-    __slots__ = ("_awaited", "_hooks", "_real")
-
-    def __init__(self, context: Context, next: Moves, hooks: tuple[CallHook, ...]) -> None:
-        super().__init__(context, next)
-        self._real = next
-        self._hooks = hooks
-        self._awaited: Awaitable[Any] | None = None
+    _real: Moves  # what `next` is until the first call
+    _hooks: tuple[CallHook, ...]
+    _awaited: Awaitable[Any] | None = None
 
     def call(self, call: CallBlock) -> None:
         self._divert()

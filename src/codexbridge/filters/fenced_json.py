@@ -2,10 +2,9 @@
 
 import re
 
-from ..request.context import Context
 from ..stream.blocks import Block
 from ..stream.ending import reason_for
-from ..stream.moves import Moves, Passage
+from ..stream.moves import Passage
 from ..support.codec import loads
 from .holding import HoldsToTheEnd
 
@@ -13,13 +12,9 @@ from .holding import HoldsToTheEnd
 class FencedJson(HoldsToTheEnd):
     """An answer that opens as JSON streams. Any other is held, since it is of no use to the client as it is."""
 
-    __slots__ = ("_held", "_is_bare", "_text")
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._text: Block | None = None
-        self._held = bytearray()
-        self._is_bare: bool | None = None  # known at the block's first visible character
+    _text: Block | None = None
+    _held: bytearray = bytearray()
+    _is_bare: bool | None = None  # known at the block's first visible character
 
     def is_holding(self) -> bool:
         return bool(self._held)

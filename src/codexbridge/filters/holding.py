@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from ..request.context import Context
 from ..stream.blocks import Block
-from ..stream.moves import Filter, Moves
+from ..stream.moves import Filter
 
 
 def unfinished_marker(text: str, marker: str) -> int:
@@ -16,32 +15,28 @@ def unfinished_marker(text: str, marker: str) -> int:
     return len(text) if start < 0 else start
 
 
-class HoldsToTheEnd(Filter):
+class HoldsToTheEnd(Filter, kw_only=True):
     """For text whose meaning depends on whether the turn ends with it.
 
     Most providers end a block before they end the turn, so those moves wait behind the held text.
     """
 
-    __slots__ = ("_postponed",)
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._postponed: list[Callable[[], None]] = []
+    _postponed: list[Callable[[], None]] = []
 
     def is_holding(self) -> bool:
         raise NotImplementedError
 
     def end(self, block: Block) -> None:
-        self._postpone(partial(self.next.end, block))
+        if self.is_holding():
+            self._postponed.append(partial(self.next.end, block))
+        else:
+            self.next.end(block)
 
     def end_answer(self) -> None:
-        self._postpone(self.next.end_answer)
-
-    def _postpone(self, move: Callable[[], None]) -> None:
         if self.is_holding():
-            self._postponed.append(move)
+            self._postponed.append(self.next.end_answer)
         else:
-            move()
+            self.next.end_answer()
 
     def _catch_up(self) -> None:
         """Make the moves that waited."""

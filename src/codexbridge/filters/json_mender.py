@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from ..support.codec import dumps_text, loads
+from ..support.codec import Record, dumps_text, is_json, loads
 from .shapes import ANYTHING, Shape
 
 _MARKS, _BLANKS = ',:[]{}"', " \t\r\n"
@@ -14,6 +14,8 @@ _PLAIN_MEMBER = re.compile(
     rf'(?P<head> ?"(?P<key>{_PLAIN})": ?)(?:(?P<string>"{_PLAIN}")|(?P<integer>[0-9]++(?=[,}}])))?'
 )
 _STRING_BODY = re.compile(r'(?:[^"\\]++|\\[^\x00-\x1f])*+')
+# After a quotation mark, the beginning of a string that could spell a number, a boolean, a list or an object.
+_MAY_HOLD_JSON = re.compile(r'"(?:[-\d\[{\\\ufeff]|tr|fa|[tf]\\|\s++[^:,}\]])').search
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _KINDS = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number"}
 _MOST_ENCODINGS = 3
@@ -25,36 +27,22 @@ _IN_STRING = {"string", "key string"}
 _FIRST_PLACE: dict[str, Place] = {"}": "key", "]": "value"}
 
 
-class JsonMender:
+class JsonMender(Record):
     """Gives back valid JSON of the right types unchanged. After a fault that it cannot mend, it changes nothing more.
 
     What waits is a comma, the fraction of an integer, and a string or a bare word where the schema allows none.
     """
 
-    __slots__ = (
-        "_containers",
-        "_encodings",
-        "_held",
-        "_holds_string",
-        "_is_escaped",
-        "_is_integer",
-        "_key",
-        "_place",
-        "_shape",
-        "mends",
-    )
-
-    def __init__(self, shape: Shape = ANYTHING, encodings: int = 0) -> None:
-        self.mends: list[str] = []  # what was done, in words
-        self._shape = shape  # of the value which is being read or is due
-        self._encodings = encodings  # how many strings this JSON is inside
-        self._place: Place = "value"
-        self._containers: list[tuple[str, Shape]] = []  # the closing bracket and the shape of each that is open
-        self._held: list[str] = []
-        self._key: list[str] = []
-        self._is_integer = False  # the schema wants an integer, and the scalar that is being read is one so far
-        self._holds_string = False
-        self._is_escaped = False  # the last fragment ended in a backslash
+    _shape: Shape = ANYTHING  # of the value which is being read or is due
+    _encodings: int = 0  # how many strings this JSON is inside
+    mends: list[str] = []  # what was done, in words
+    _place: Place = "value"
+    _containers: list[tuple[str, Shape]] = []  # the closing bracket and the shape of each that is open
+    _held: list[str] = []
+    _key: list[str] = []
+    _is_integer: bool = False  # the schema wants an integer, and the scalar that is being read is one so far
+    _holds_string: bool = False
+    _is_escaped: bool = False  # the last fragment ended in a backslash
 
     @property
     def is_broken(self) -> bool:
@@ -77,6 +65,9 @@ class JsonMender:
     def feed(self, text: str) -> str:
         """The mended text that this fragment settles."""
         if '"' not in text and self.is_in_plain_string and "\\" not in text and text.isprintable():
+            return text
+        if self._place == "value" and not self._containers and _is_sound_object(text):
+            self._place = "after value"
             return text
         out: list[str] = []
         at, size = 0, len(text)
@@ -258,6 +249,11 @@ class JsonMender:
     def _note(self, mend: str) -> None:
         if mend not in self.mends:
             self.mends.append(mend)
+
+
+def _is_sound_object(text: str) -> bool:
+    """Whether this is a whole object that needs no mending, whatever its schema. Many providers send one at once."""
+    return text[:1] == "{" and text[-1] == "}" and ".0" not in text and not _MAY_HOLD_JSON(text) and is_json(text)
 
 
 def _escaped(control: re.Match[str]) -> str:

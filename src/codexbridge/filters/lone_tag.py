@@ -4,7 +4,7 @@ import re
 
 from ..request.context import Context
 from ..request.envelope import THINK_CLOSE, THINK_OPEN
-from .models import is_open_model, template_opens_thought
+from .models import Habits
 from .quoting import Quoting
 from .text_calls.dialects import AFTER_ANGLE, AFTER_BRACKET
 
@@ -43,8 +43,8 @@ class LoneTag:
         return None
 
 
-def await_lone_tag(context: Context) -> LoneTag | None:
+def await_lone_tag(context: Context, habits: Habits) -> LoneTag | None:
     """Waiting costs an unstreamed reply nothing. A stream waits only if the model is known to think this way."""
-    if context.profile.think_tags == "opened" or template_opens_thought(context.upstream_model):
+    if context.profile.think_tags == "opened" or habits.opens_thought:
         return LoneTag(is_expected=True)
-    return LoneTag(is_expected=False) if not context.streaming and is_open_model(context.upstream_model) else None
+    return LoneTag(is_expected=False) if not context.streaming and habits.is_open else None

@@ -3,9 +3,9 @@
 import re
 
 from ..errors import UpstreamError
-from ..request.context import Context
 from ..stream.blocks import Block, CallBlock
-from ..stream.moves import Filter, Moves, Passage
+from ..stream.moves import Filter, Passage
+from ..support.codec import Record
 from .json_mender import ENDS_PLAIN_STRING, JsonMender
 from .shapes import Shape
 from .text_calls.typed import offered_name
@@ -21,11 +21,7 @@ _LONGEST_NAME = 256
 class MendedCalls(Filter):
     """What it holds of a call stays held while other blocks begin, since the call may yet be added to."""
 
-    __slots__ = ("_calls",)
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._calls: dict[Block, _Arguments] = {}
+    _calls: "dict[Block, _Arguments]" = {}
 
     def call(self, call: CallBlock) -> None:
         if call not in self._calls:
@@ -36,7 +32,8 @@ class MendedCalls(Filter):
         if call.name not in self.context.schemas:
             self._mend_name(call)
         self.next.call(call)
-        self._pass_on(call, self._calls[call].begin(self._shape_of(call.name)))
+        if waiting := self._calls[call].begin(self._shape_of(call.name)):
+            self.next.write(call, waiting)
 
     def write(self, block: Block, text: str) -> None:
         if block in self._calls:
@@ -76,35 +73,29 @@ class MendedCalls(Filter):
         schema = context.schemas.get(name) or context.schemas.get(offered_name(name, context), {})
         return Shape.of_arguments(schema)
 
-    def _pass_on(self, call: Block, text: str) -> None:
-        if text:
-            self.next.write(call, text)
-
     def _close(self, call: Block) -> None:
         arguments = self._calls[call]
-        self._pass_on(call, arguments.close())
+        if rest := arguments.close():
+            self.next.write(call, rest)
         for mend in arguments.mends:
             self.context.log.repaired("output.arguments", "output[call]", mend)
 
 
-class _Arguments:
+class _Arguments(Record):
     """One call's fragments on their way to its mender.
 
     Some providers send all the arguments so far in each fragment. But `{"up":` and then `{"up":1}` may as well be two
     ordinary fragments, so such a fragment waits until one of the two readings fails.
     """
 
-    __slots__ = ("_call", "_is_raw", "_joined", "_may_be_raw", "_mender", "_sent", "_snapshot", "_waiting")
-
-    def __init__(self, call: CallBlock) -> None:
-        self._call = call
-        self._mender: JsonMender | None = None  # made once the name is known
-        self._may_be_raw = False
-        self._is_raw = False  # it is a custom tool's input with no JSON around it
-        self._waiting: list[str] = []
-        self._snapshot = ""  # the last fragment that repeated all before it
-        self._sent = 0  # how much of the snapshot the mender has had
-        self._joined: JsonMender | None = None  # tries the ordinary reading, while that may still be the right one
+    _call: CallBlock
+    _mender: JsonMender | None = None  # made once the name is known
+    _may_be_raw: bool = False
+    _is_raw: bool = False  # it is a custom tool's input with no JSON around it
+    _waiting: list[str] = []
+    _snapshot: str = ""  # the last fragment that repeated all before it
+    _sent: int = 0  # how much of the snapshot the mender has had
+    _joined: JsonMender | None = None  # tries the ordinary reading, while that may still be the right one
 
     @property
     def is_in_plain_string(self) -> bool:
@@ -125,7 +116,7 @@ class _Arguments:
         if self._mender is None:
             self._waiting.append(text)
             return ""
-        if text[0] == "{" and not self._snapshot:
+        if text[0] == "{" and not self._snapshot and len(self._call.said) > len(text):
             self._notice_snapshot(text)
         if not self._snapshot:
             return self._mended(text)

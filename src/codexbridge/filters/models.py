@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 _CLOSED = re.compile(r"(?<![a-z])(?:claude|opus|sonnet|haiku|gemini|(?:chat)?gpt(?!.?oss)|codex|o[134](?![a-z0-9]))")
 # Open models are often named for the closed one that they were trained to imitate.
 _OPEN = re.compile(r"qw[eq]|(?<!o)llama|gemma|glm|deepseek|mistral|distill|gguf")
@@ -10,16 +12,19 @@ _ALWAYS_THINKS = re.compile(r"thinking|qwq|deepseek.?r1|minimax.?m2")
 _LONGEST_NAME = 256  # a client chooses the name, and the cache keeps it
 
 
-def is_open_model(name: str) -> bool:
+class Habits(Struct, frozen=True):
+    is_open: bool
     """False for Claude, GPT and Gemini. Their calls never leak, so any markup in their text is a quotation."""
-    return _is_open(name[-_LONGEST_NAME:].lower())
-
-
-def template_opens_thought(name: str) -> bool:
+    opens_thought: bool
     """Whether the prompt always ends with `<think>`, so that the model writes only the closing tag."""
-    return bool(_ALWAYS_THINKS.search(name.lower())) and is_open_model(name)
+
+
+def habits_of(name: str) -> Habits:
+    return _habits_of(name[-_LONGEST_NAME:])
 
 
 @lru_cache(256)
-def _is_open(name: str) -> bool:
-    return not _CLOSED.search(name) or bool(_OPEN.search(name))
+def _habits_of(name: str) -> Habits:
+    name = name.lower()
+    is_open = not _CLOSED.search(name) or bool(_OPEN.search(name))
+    return Habits(is_open, is_open and bool(_ALWAYS_THINKS.search(name)))

@@ -2,6 +2,8 @@
 
 import re
 
+from ..support.codec import Record
+
 _LINE_START = 200  # characters that are kept of a line, since only its start can open a fence or a block quote
 _ITEM = r"\s*(?:(?:[-*+]|\d+[.)]) +)?"
 _FENCE = re.compile(rf"{_ITEM}(`{{3,}}(?=[^`]*\Z)|~{{3,}})")
@@ -9,17 +11,14 @@ _SET_OFF = re.compile(rf"  | ?\t|{_ITEM}(?:>|~~~)")
 _SETS_OFF_PARAGRAPH = re.compile(rf"(?:  | ?\t)\s*[<\[]|{_ITEM}>")
 
 
-class Quoting:
+class Quoting(Record):
     """Add the text so far to `unread`. It is read only when someone asks, and then only once."""
 
-    __slots__ = ("_fence", "_is_set_off", "_line", "_ticks", "unread")
-
-    def __init__(self) -> None:
-        self.unread = bytearray()
-        self._line = ""
-        self._fence = ""
-        self._ticks = ""  # the run of backticks that is open
-        self._is_set_off = False  # an earlier line of this paragraph began a quotation
+    unread: bytearray = bytearray()
+    _line: str = ""
+    _fence: str = ""
+    _ticks: str = ""  # the run of backticks that is open
+    _is_set_off: bool = False  # an earlier line of this paragraph began a quotation
 
     def is_quoted(self) -> bool:
         """Whether what comes next would be quoted."""

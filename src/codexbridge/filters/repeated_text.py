@@ -1,6 +1,5 @@
 """Reads text once where a provider sends all of it so far in each fragment."""
 
-from ..request.context import Context
 from ..stream.blocks import Block
 from ..stream.moves import Filter, Moves, Passage
 
@@ -14,38 +13,38 @@ _MOST_HELD = 16
 class RepeatedText(Filter):
     """Holds a fragment back only if it begins with all that its block has had."""
 
-    __slots__ = ("_block", "_held", "_is_repeating", "_last")
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._block = _NO_BLOCK
-        self._last = ""  # the block's last fragment, for as long as each has extended the one before
-        self._held: list[str] = []
-        self._is_repeating = False
+    _block: Block | None = None
+    _last: str = ""  # the block's last fragment, for as long as each has extended the one before
+    _held: list[str] = []
+    _is_repeating: bool = False
 
     def write(self, block: Block, text: str) -> None:
-        if block is not self._block:
+        last = self._last
+        if last and block is self._block and text.startswith(last) and (self._is_repeating or text != last):
+            self._extend(block, last, text)
+            return
+        if self._held:
             self.release()
+        if block is not self._block:
             self._block, self._is_repeating = block, False
             self._last = "" if block.kind == "call" else text
-        elif last := self._last:
-            if text.startswith(last) and (self._is_repeating or text != last):
-                self._extend(last, text)
-                return
-            self.release()
+        elif last:
             self._last = ""
         self.next.write(block, text)
 
     def release(self) -> None:
-        if self._held:
+        if self._held and self._block is not None:
             held, self._held, self._last = self._held[1:], [], ""
             for text in held:
                 self.next.write(self._block, text)
 
+    def watcher(self, block: Block) -> Moves:
+        return self if self._last else self.next.watcher(block)
+
     def passage(self, block: Block) -> Passage | None:
         return None if self._last else self.next.passage(block)
 
-    def _extend(self, last: str, text: str) -> None:
+    def _extend(self, block: Block, last: str, text: str) -> None:
         self._last, sent = text, last
         if not self._is_repeating:
             self._held = [*(self._held or [last]), text]  # the first has been sent
@@ -56,7 +55,4 @@ class RepeatedText(Filter):
             self.context.log.repaired("output.repeated", "output", "fragments that repeated the text were read once")
             sent, self._held, self._is_repeating = self._held[0], [], True
         if len(text) > len(sent):
-            self.next.write(self._block, text[len(sent) :])
-
-
-_NO_BLOCK = Block("text")
+            self.next.write(block, text[len(sent) :])

@@ -11,7 +11,7 @@ _OBJECT = frozenset(["object"])
 _ANY_KIND: frozenset[str] = frozenset()
 
 
-class Shape(Struct, eq=False):
+class Shape(Struct, frozen=True, eq=False):
     """One place in a schema. It may allow more than the schema does, and never less."""
 
     kinds: frozenset[str]

@@ -3,25 +3,22 @@
 import re
 
 from ..errors import UpstreamError
-from ..request.context import Context
 from ..stream.blocks import Block, CallBlock, Citation
-from ..stream.moves import Filter, Moves, Passage
+from ..stream.moves import Filter, Passage
 from .holding import unfinished_marker
 
 
 class StopSequences(Filter):
     """What follows the match is dropped, but it is still read, because the token counts come last."""
 
-    __slots__ = ("_calls", "_held", "_matched", "_stops", "_text", "_trigger")
+    _held: str = ""
+    _text: Block | None = None
+    _calls: set[Block] = set()  # those that began before the match, and so are finished
+    _matched: str | None = None
+    _trigger: bytes = b""
 
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._stops = [stop for stop in context.stop if stop]
-        self._trigger = b"|".join(sorted({re.escape(stop[0].encode()) for stop in self._stops}))
-        self._held = ""
-        self._text: Block | None = None
-        self._calls: set[Block] = set()  # those that began before the match, and so are finished
-        self._matched: str | None = None
+    def __post_init__(self) -> None:
+        self._trigger = b"|".join(sorted({re.escape(stop[0].encode()) for stop in self.context.stop}))
 
     def write(self, block: Block, text: str) -> None:
         if self._matched is not None and block not in self._calls:
@@ -33,12 +30,12 @@ class StopSequences(Filter):
             return
         text, self._text = self._held + text, block
         # A model stops at the sequence that it completes first, which need not be the one that begins first.
-        matches = [(start + len(stop), start, stop) for stop in self._stops if (start := text.find(stop)) >= 0]
+        matches = [(start + len(stop), start, stop) for stop in self.context.stop if (start := text.find(stop)) >= 0]
         if matches:
             _, end, self._matched = min(matches)
             self.context.log.repaired("output.stop", "output", "the text was cut at a stop sequence")
         else:
-            end = min([unfinished_marker(text, stop) for stop in self._stops])
+            end = min([unfinished_marker(text, stop) for stop in self.context.stop])
         self._held = "" if matches else text[end:]
         if end:
             self.next.write(block, text[:end])

@@ -4,22 +4,17 @@ from collections.abc import Callable
 
 from ..errors import UpstreamError
 from ..hooks import TextFilter, hook_failed, screened
-from ..request.context import Context
 from ..stream.blocks import Block, Citation
-from ..stream.moves import Filter, Moves, Passage
+from ..stream.moves import Filter, Passage
 from ..support.codec import mend
 from ..support.strings import PROSE_KEYS, map_strings
 
 
 class TextHook(Filter):
-    __slots__ = ("_block", "_citations", "_filter", "_make")
-
-    def __init__(self, context: Context, next: Moves, make: Callable[[], TextFilter]) -> None:
-        super().__init__(context, next)
-        self._make = make
-        self._block: Block | None = None
-        self._filter: TextFilter | None = None  # that of `_block`
-        self._citations: list[Citation] = []
+    _make: Callable[[], TextFilter]
+    _block: Block | None = None
+    _filter: TextFilter | None = None  # that of `_block`
+    _citations: list[Citation] = []
 
     def write(self, block: Block, text: str) -> None:
         if block.kind == "call":

@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from ..request.context import Context
 from ..request.envelope import REASONING_FIELD, THINK_CLOSE, THINK_OPEN
 from ..stream.blocks import Block
 from ..stream.moves import Filter, Moves, Passage
 from .holding import unfinished_marker
 from .lone_tag import LoneTag, await_lone_tag
+from .models import Habits
 
 _MOST_LEADING_BLANKS = 64
 # `<thinking>` is missing on purpose: programs ask for it, and parse it themselves.
@@ -31,25 +31,52 @@ _FIRST_LETTERS = {tag[0] for tag in _CLOSING_TAGS}
 class ThinkTags(Filter):
     """Holds back only what may yet become a tag, unless a closing tag may come with no opening one."""
 
-    __slots__ = ("_closing", "_has_reasoned", "_held", "_lone", "_state", "_text", "_thought")
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._state: Literal["before", "inside", "after", "done"] = "before"
-        self._held = ""
-        self._closing = THINK_CLOSE
-        self._has_reasoned = False  # the provider has sent reasoning apart from the text
-        self._text: Block | None = None  # the block that the held text came in
-        self._thought: Block | None = None
-        self._lone: LoneTag | None = None
+    _habits: Habits
+    _state: Literal["before", "inside", "after", "done"] = "before"
+    _held: str = ""
+    _closing: str = THINK_CLOSE
+    _has_reasoned: bool = False  # the provider has sent reasoning apart from the text
+    _text: Block | None = None  # the block that the held text came in
+    _thought: Block | None = None
+    _lone: LoneTag | None = None
 
     def write(self, block: Block, text: str) -> None:
+        if self._state == "done":
+            self.next.write(block, text)
+        elif block.kind == "text":
+            self._write_text(block, text)
+        else:
+            if self._lone is not None:
+                self.release()
+            self._has_reasoned |= block.kind == "reasoning"
+            self.next.write(block, text)
+
+    def release(self) -> None:
+        if not self._held and self._lone is None:
+            return
+        held, self._held = self._held, ""
+        if self._lone is not None:
+            held = self._lone.text.decode()
+            self._lone, self._state = None, "done"
+        if held and self._state == "inside":
+            self._write_thought(held)
+        elif held and self._text is not None:
+            self.next.write(self._text if not self._text.closed else Block("text"), held)
+
+    def watcher(self, block: Block) -> Moves:
+        return self.next.watcher(block) if self._state == "done" or block.kind != "text" else self
+
+    def passage(self, block: Block) -> Passage | None:
+        if self._state == "done" or block.kind != "text":
+            return self.next.passage(block)
+        if self._state != "inside" or self._held or self._thought is None:
+            return None
+        passage = self.next.passage(self._thought)
+        return passage and passage.unless(re.escape(self._closing[0].encode()))
+
+    def _write_text(self, block: Block, text: str) -> None:
         if self._lone is not None and block is not self._text:
             self.release()
-        if self._state == "done" or block.kind != "text":
-            self._has_reasoned = self._has_reasoned or block.kind == "reasoning"
-            self.next.write(block, text)
-            return
         text = self._held + text
         self._held, self._text = "", block
         if self._state == "before" and self._lone is None:
@@ -63,24 +90,6 @@ class ThinkTags(Filter):
         if text:
             self._state = "done"
             self.next.write(block, text)
-
-    def release(self) -> None:
-        held, self._held = self._held, ""
-        if self._lone is not None:
-            held = self._lone.text.decode()
-            self._lone, self._state = None, "done"
-        if held and self._state == "inside":
-            self._write_thought(held)
-        elif held and self._text is not None:
-            self.next.write(self._text if not self._text.closed else Block("text"), held)
-
-    def passage(self, block: Block) -> Passage | None:
-        if self._state == "done" or block.kind != "text":
-            return self.next.passage(block)
-        if self._state != "inside" or self._held or self._thought is None:
-            return None
-        passage = self.next.passage(self._thought)
-        return passage and passage.unless(re.escape(self._closing[0].encode()))
 
     def _open(self, text: str) -> str:
         start = text.lstrip()
@@ -98,7 +107,7 @@ class ThinkTags(Filter):
             if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
                 self._held = text
                 return ""
-        self._lone = None if self._has_reasoned else await_lone_tag(self.context)
+        self._lone = None if self._has_reasoned else await_lone_tag(self.context, self._habits)
         return text
 
     def _sort(self, lone: LoneTag, text: str) -> str:

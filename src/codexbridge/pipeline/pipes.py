@@ -33,7 +33,7 @@ def with_hooks(machine: Machine, hooks: Hooks) -> Moves:
         from ..filters.text_hook import TextHook
 
         if hooks.on_call:
-            first = CallGuard(machine.context, first, hooks.on_call)
+            first = CallGuard(machine.context, first, first, hooks.on_call)
         for make in reversed(hooks.text_filters):
             first = TextHook(machine.context, first, make)
     return first

@@ -82,13 +82,10 @@ class Search:
 class SearchCalls(Filter):
     """Takes the model's searches out of the reply. If the round ends in nothing else, the host is asked to run them."""
 
-    __slots__ = ("_ask_again", "_blocks", "_search", "_searches")
-
-    def __init__(self, context: Context, next: Moves, search: Search, ask_again: Callable[[], None]) -> None:
-        super().__init__(context, next)
-        self._search, self._ask_again = search, ask_again
-        self._blocks: dict[Block, None] = {}  # of this round, in order
-        self._searches: dict[CallBlock, bytearray] = {}
+    _search: Search
+    _ask_again: Callable[[], None]
+    _blocks: dict[Block, None] = {}  # of this round, in order
+    _searches: dict[CallBlock, bytearray] = {}
 
     def write(self, block: Block, text: str) -> None:
         self._blocks[block] = None

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ..request.identity import ToolIdentity
-from ..support.codec import Json
+from ..support.codec import Json, Record
 from .custom_input import CustomInput
 
 Kind = Literal["text", "refusal", "reasoning", "call", "search", "image", "native"]
@@ -23,7 +23,7 @@ class Citation(Struct):
     end: int
 
 
-class Block(Struct, eq=False):
+class Block(Record, eq=False):
     """Its two texts are UTF-8, as a list of fragments would take ten times the memory."""
 
     kind: Kind

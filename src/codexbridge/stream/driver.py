@@ -261,7 +261,8 @@ class Stream(Generic[Out]):
         """For a fragment that the lane has recognised, but cannot carry all the way."""
         self._settle_lane()
         try:
-            self._transcript.extend(lane.block, text)
+            lane.block.said += text.encode()
+            lane.watcher.write(lane.block, text)
         except Exception as fault:
             self._fail(_cause_of(fault, b""))
             return self._take()
@@ -278,7 +279,8 @@ class Stream(Generic[Out]):
         out = self._take()
         if not isinstance(out, bytes):
             return out
-        passage = self._transcript.next.passage(lane.block)
+        lane.watcher = lane.watcher.watcher(lane.block)
+        passage = lane.watcher.passage(lane.block)
         if passage is not None and passage.block is not lane.target:
             if forwarder is not None and not forwarder.changes_fragments:
                 lane.forwards, lane.target = True, passage.block

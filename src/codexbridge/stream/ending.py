@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -125,7 +125,7 @@ def failure_for(provider_reason: str | None) -> UpstreamError:
 def cut_prompt(usage: Usage | None, context: Context) -> UpstreamError | None:
     """The error for an answer to a prompt that the server silently cut to fit, so that it fills the window exactly."""
     profile = context.profile
-    if not profile.truncates or usage is None or usage.input_tokens != profile.context_window:
+    if usage is None or usage.input_tokens != profile.context_window:
         return None
     message = (
         f"The prompt is too long: {profile.name} cut it to the model's context window of {usage.input_tokens} tokens. "
@@ -134,12 +134,12 @@ def cut_prompt(usage: Usage | None, context: Context) -> UpstreamError | None:
     return UpstreamError(message, code="context_length_exceeded", status=400)
 
 
-def judge_answer(ending: Ending, context: Context) -> Ending:
+def judge_answer(ending: Ending, check: Callable[[Any], str | None]) -> Ending:
     """Fail a turn whose answer breaks a format that the client asked for and the provider did not enforce."""
-    if context.check_answer is None or ending.reason != "stop" or ending.refused:
+    if ending.reason != "stop" or ending.refused:
         return ending
     try:
-        fault = context.check_answer(loads(ending.answer))
+        fault = check(loads(ending.answer))
     except ValueError as error:
         fault = f"it is not JSON ({error})"
     if fault is None:

@@ -9,13 +9,13 @@ decides nothing: whatever it does not recognise takes the general path.
 import re
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
-from ..support.codec import dumps, escape_separators
+from ..support.codec import Record, dumps, escape_separators
 from .blocks import Block, CallBlock
-from .moves import Passage
+from .moves import Moves, Passage
 from .reader import Reader
 from .writer import Writer
 
@@ -24,24 +24,22 @@ _RUN_BEFORE_LANE = 2  # the second frame shows what varies besides the fragment
 _WORTHWHILE_BYTES = 256
 _LONGEST_FRAME = 8192  # a longer one gains little, and matching it would take many times its size in memory
 _BACKSLASH = ord("\\")
-_STRING = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)*+)'
+_TEXT = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)*+)"'
+_STRING = b'"' + _TEXT
 # Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
-_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _STRING
-_SAME_STRING = rb"(?P=text)"
+_ARGUMENTS = rb'"(?!\{|\\u007[bB])' + _TEXT
+_SAME_STRING = rb'"(?P=text)"'
+_CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
 _ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
-_Gap: TypeAlias = tuple[int, int, bytes]  # where a frame may differ from the remembered one, and the pattern there
 
 
-class Scout:
+class Scout(Record):
     """Tells when a lane is worth learning."""
 
-    __slots__ = ("_before", "_patience", "run")
-
-    def __init__(self) -> None:
-        self.run = 0  # of frames that each held only a fragment
-        self._patience = _RUN_BEFORE_LANE
-        self._before = b""
+    run: int = 0  # of frames that each held only a fragment
+    _patience: int = _RUN_BEFORE_LANE
+    _before: bytes = b""
 
     def see(self, frame: bytes) -> bytes | None:
         """Count a frame that held only a fragment. When it is time to learn from it, returns the one before."""
@@ -81,10 +79,15 @@ class Lane:
         "last_frame",
         "room",
         "target",
+        "watcher",
     )
 
-    def __init__(self, frame: bytes, gaps: list[_Gap], block: Block, room: int) -> None:
+    def __init__(self, fixed: list[bytes], gaps: list[bytes], block: Block, watcher: Moves, room: int) -> None:
+        """A frame is the `fixed` stretches, each followed by what matches its pattern in `gaps`."""
+        self._pattern, self._fixed, self._hole = _matcher(tuple(map(len, fixed)), tuple(gaps))
+        self._expected = tuple(fixed)
         self.block = block  # the one to which the reader would add the fragments
+        self.watcher = watcher  # it takes those that the lane cannot carry
         self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self.forwards = False  # the client gets the frame itself
@@ -96,14 +99,6 @@ class Lane:
         self._records: tuple[bytearray, ...] = ()
         self._head = self._tail = b""  # of the event, around its string
         self._numbering: Writer | None = None
-        shape, expected, position = [], [], 0
-        for gap_start, gap_end, pattern in gaps:
-            shape.append((gap_start - position, pattern))
-            if gap_start > position:
-                expected.append(frame[position:gap_start])
-            position = gap_end
-        self._pattern, self._fixed, self._hole = _matcher(tuple(shape))
-        self._expected = tuple(expected)
 
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
@@ -145,18 +140,17 @@ class Lane:
         self._is_open = passage is not None and passage.block is self.target
         if passage is not None:
             self._records = passage.records
-            self._trigger = _trigger(passage.triggers)
-            self._escape_trigger = _trigger(passage.triggers + passage.escape_triggers)
+            self._trigger, self._escape_trigger = _triggers(passage.triggers, passage.escape_triggers)
 
     def remember_event(self, event: bytes, text: str, target: Block, writer: Writer) -> None:
         """Make a template of the one event that the fragment `text` became."""
         literal = dumps(text)
-        places = _places_of(literal, event)
-        if len(places) != 1:
+        at = event.find(literal)
+        if at < 0 or event.rfind(literal) != at:
             return
-        head, tail = event[: places[0]], event[places[0] + len(literal) - 2 :]
+        head, tail = event[: at + 1], event[at + len(literal) - 1 :]
         if writer.sequence_key is not None:
-            key = dumps(writer.sequence_key) + b":"
+            key = b'"%b":' % writer.sequence_key.encode()
             before, found, after = tail.replace(b"%", b"%%").partition(b"%b%d" % (key, writer.sequence - 1))
             if not found:
                 return
@@ -174,52 +168,43 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
     if block is None or len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
         return None
     literal = dumps(text)
-    places, length = _places_of(literal, frame), len(literal) - 2
-    json = frame.rstrip(b" \r\n")
-    if len(places) != reader.copies or not json.endswith(b"}"):
+    json, _, after = frame.rpartition(b"}")
+    json, frame_end = json.rstrip(b" "), after.lstrip(b" ")
+    fixed = json.split(literal)
+    # Splitting from the other end gives other stretches if two places share a quotation mark.
+    if len(fixed) != reader.copies + 1 or fixed != json.rsplit(literal) or frame_end.strip(b"\r\n"):
         return None
-    first = places[0]
-    gaps = [(first, first + length, _ARGUMENTS if type(block) is CallBlock else _STRING)]
-    gaps += [(start, start + length, _SAME_STRING) for start in places[1:]]
-    if not (before.startswith(frame[:first]) and before.endswith(frame[first + length :])):
-        gaps += [gap for gap in _volatile_gaps(frame, before, reader.volatile_keys) if gap[0] not in places]
-        gaps.sort()
-    # Some providers pad a frame with spaces around its last brace.
-    frame_end = frame[len(frame.rstrip(b"\r\n")) :]
-    gaps.append((len(json[:-1].rstrip(b" ")), 0, rb" *+\} *+" + frame_end))
-    return Lane(frame, gaps, block, room)
+    gaps = [_ARGUMENTS if type(block) is CallBlock else _STRING]
+    gaps += [_SAME_STRING] * (reader.copies - 1)
+    gaps.append(_CLOSING + frame_end)
+    if reader.volatile_keys and not (before.startswith(fixed[0]) and before.endswith(fixed[1] + b"}" + after)):
+        for key in reader.volatile_keys:
+            if json.find(key) >= 0:
+                _open_volatile_gap(fixed, gaps, key, before)
+    return Lane(fixed, gaps, block, reader.transcript.next, room)
 
 
-def _volatile_gaps(frame: bytes, before: bytes, keys: tuple[bytes, ...]) -> list[_Gap]:
-    gaps = []
-    for key in keys:
-        at = frame.find(key)
-        value = _VOLATILE_VALUE(frame, at + len(key)) if at >= 0 else None
-        if value and value.lastgroup and frame[at : value.end() + 1] not in before:
-            gaps.append((*value.span(value.lastgroup), _ANY_VALUE[value.lastgroup]))
-    return gaps
-
-
-@lru_cache(256)
-def _trigger(patterns: tuple[bytes, ...]) -> re.Pattern[bytes] | None:
-    return re.compile(b"|".join(patterns)) if patterns else None
-
-
-def _places_of(literal: bytes, data: bytes) -> list[int]:
-    """Where a JSON string's content begins, at each of its occurrences."""
-    places, at = [], 0
-    while at := data.find(literal, at) + 1:
-        places.append(at)
-    return places
+def _open_volatile_gap(fixed: list[bytes], gaps: list[bytes], key: bytes, before: bytes) -> None:
+    """Cut the value after `key` out of its stretch, if it is not the one that the frame `before` had."""
+    for number, stretch in enumerate(fixed):
+        if (at := stretch.find(key)) >= 0:
+            value = _VOLATILE_VALUE(stretch, at + len(key))
+            if value and value.lastgroup and before.find(stretch[at : value.end() + 1]) < 0:
+                start, end = value.span(value.lastgroup)
+                fixed[number : number + 1] = stretch[:start], stretch[end:]
+                gaps.insert(number, _ANY_VALUE[value.lastgroup])
+            return
 
 
 @lru_cache(256)
-def _matcher(shape: tuple[tuple[int, bytes], ...]) -> tuple[re.Pattern[bytes], Any, int]:
+def _triggers(always: tuple[bytes, ...], if_escaped: tuple[bytes, ...]) -> tuple[re.Pattern[bytes] | None, ...]:
+    """One pattern for fragments that JSON spells plainly, and one for the others."""
+    return tuple(re.compile(b"|".join(each)) if each else None for each in (always, always + if_escaped))
+
+
+@lru_cache(256)
+def _matcher(lengths: tuple[int, ...], gaps: tuple[bytes, ...]) -> tuple[re.Pattern[bytes], Any, int]:
     """Fixed stretches are matched by length and compared afterwards, so streams with other ids share a pattern."""
-    pattern, groups, hole = b"", 0, 0
-    for length, gap in shape:
-        pattern += b"((?s:.{%d}))%b" % (length, gap) if length else gap
-        groups += bool(length)
-        if gap.endswith(_STRING):
-            hole, groups = groups, groups + 1
-    return re.compile(pattern), itemgetter(*(group for group in range(groups) if group != hole)), hole
+    pattern = re.compile(b"".join([b"((?s:.{%d}))%b" % pair for pair in zip(lengths, gaps, strict=True)]))
+    hole = pattern.groupindex["text"] - 1
+    return pattern, itemgetter(*(group for group in range(pattern.groups) if group != hole)), hole

@@ -67,6 +67,7 @@ class Machine(Moves):
         self._latest: Block | None = None
         self._queue: deque[Block] = deque()
         self._open_calls = 0
+        self._has_calls = False
         self._call_ids: set[str] = set()
 
     def start(self, model: str | None = None) -> None:
@@ -97,6 +98,7 @@ class Machine(Moves):
             self._advance()
             return
         self._begin(call)
+        self._has_calls = True
         self._open_calls += 1
         if self._open_calls > self.context.limits.open_calls:
             message = f"The upstream has more than the limit of {self.context.limits.open_calls} calls open."
@@ -121,7 +123,7 @@ class Machine(Moves):
 
     def end_answer(self) -> None:
         if self.open is not None and self.open.kind == "text" and self.open.message_phase is None:
-            self.open.message_phase = "commentary" if self._has_calls() else "final_answer"
+            self.open.message_phase = "commentary" if self._has_calls else "final_answer"
 
     def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
         """`context_tokens` is the size of the conversation, where `usage` is a sum over several readings of it."""
@@ -134,26 +136,24 @@ class Machine(Moves):
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
         reason = reason_for(provider_reason, self.context)
-        if provider_reason and is_unknown(provider_reason, self.context):
+        if (reason is None or self.context.forwards) and provider_reason and is_unknown(provider_reason, self.context):
             provider_reason = self.context.blank(provider_reason.encode(errors="replace")).decode()
         if reason is None:
             self.fail(failure_for(provider_reason), provider_reason)
             return
-        if error := cut_prompt(self.usage, self.context):
+        if self.context.profile.truncates and (error := cut_prompt(self.usage, self.context)):
             self.fail(error, provider_reason)
             self.overruled = True
             return
         is_clean = reason in ("stop", "pause")
-        self._advance(is_clean)
-        last = self.open
-        if type(last) is CallBlock and self._settle(last, final=is_clean):
-            self._close(last)
-        if is_clean and (error := self._unfinished_call()):
-            self.fail(error, provider_reason)
-            return
+        if self._has_calls:
+            self._close_calls(is_clean)
+            if is_clean and (error := self._unfinished_call()):
+                self.fail(error, provider_reason)
+                return
         if is_clean:
             self.end_answer()
-        verdict: Reason = "tool_calls" if is_clean and self._has_calls() else reason
+        verdict: Reason = "tool_calls" if is_clean and self._has_calls else reason
         ending = Ending(verdict, self.blocks, self.usage, None, provider_reason, stop_sequence, self.context_tokens)
         self._conclude(ending)
 
@@ -202,8 +202,9 @@ class Machine(Moves):
 
     def _identify(self, call: CallBlock) -> None:
         context, taken = self.context, self._call_ids
-        call.tool = context.tools.restore(call.name) if context.tools else ToolIdentity(call.name)
-        if context.tools and call.name not in context.tools and call.tool != ToolIdentity(call.name):
+        tools = context.tools
+        call.tool = ToolIdentity(call.name) if tools is None else tools.restore(call.name)
+        if tools is not None and call.name not in tools and call.tool != ToolIdentity(call.name):
             context.log.repaired("output.tool_name", "output[call]", "a name was restored to the declared one")
         if call.tool.kind == "custom":
             call.input = CustomInput()
@@ -288,6 +289,12 @@ class Machine(Moves):
         message = "a call's arguments are not a JSON object, so the client is to refuse it"
         self.context.log.degraded("output.invalid_arguments", "output[call]", message)
 
+    def _close_calls(self, is_clean: bool) -> None:
+        self._advance(is_clean)
+        last = self.open
+        if type(last) is CallBlock and self._settle(last, final=is_clean):
+            self._close(last)
+
     def _unfinished_call(self) -> UpstreamError | None:
         """The failure of a turn that ended cleanly, but left a call that cannot be run."""
         if type(self.open) is CallBlock:
@@ -305,19 +312,17 @@ class Machine(Moves):
         block.closed, self.open = True, None
         self.writer.close(block, whole=whole)
 
-    def _has_calls(self) -> bool:
-        return CallBlock in map(type, self.blocks)
-
     def _conclude(self, upstreams_ending: Ending) -> None:
         ending = self._judged(upstreams_ending)
         self.overruled = ending.error is not upstreams_ending.error
+        phase = ending.phase
         if ending.error is not None:
             self.context.blank_error(ending.error)
         elif self.open is not None and type(self.open) is not CallBlock:
-            self._close(self.open, whole=ending.phase is Phase.COMPLETED)
+            self._close(self.open, whole=phase is Phase.COMPLETED)
         if self._queue:
             self.context.log.dropped("output.after_cut", "output", "what followed an unfinished call was not sent")
-        self.phase = self.check(_MOVE_TO[ending.phase])
+        self.phase = self.check(_MOVE_TO[phase])
         self.ended_at = self.context.clock()
         self.ending, self.open = ending, None
         is_held = self._holds_ending and ending.error is None
@@ -325,7 +330,9 @@ class Machine(Moves):
 
     def _judged(self, ending: Ending) -> Ending:
         try:
-            ending = judge_answer(self.writer.judge(ending), self.context)
+            ending = self.writer.judge(ending)
+            if self.context.check_answer is not None:
+                ending = judge_answer(ending, self.context.check_answer)
             if self._on_terminal is not None:
                 ending = self._on_terminal(ending) or ending
         except Exception as fault:  # the client still needs an ending

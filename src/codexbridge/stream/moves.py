@@ -81,6 +81,13 @@ class Moves:
         """Ask the host for something."""
         raise NotImplementedError
 
+    def watcher(self, block: Block) -> "Moves":
+        """The first, from this one on, that cares for the block's next fragments, unless another move comes between.
+
+        It is asked only of the block that had the last fragment.
+        """
+        return self
+
     def passage(self, block: Block) -> Passage | None:
         """Which of this block's next fragments need not be seen, or None if all must be. It holds until the next move.
 
@@ -89,18 +96,15 @@ class Moves:
         raise NotImplementedError
 
 
-class Filter(Moves):
+class Filter(Struct, Moves, eq=False):
     """Stands between a reader and the machine, and knows no protocol. As it is, it passes every move on.
 
     A filter may hold fragments back, rewrite them, or write them to blocks of its own. One that overrides `write`
     must also override `passage`, or the fast lane will carry fragments past it.
     """
 
-    __slots__ = ("context", "next")
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        self.context = context
-        self.next = next
+    context: Context
+    next: Moves
 
     def release(self) -> None:
         """Pass on what is held back, because a move has come that must not overtake it."""

@@ -58,8 +58,7 @@ class Transcript:
         if not call.is_named:
             if name and name != call.name:
                 call.name = call.name + name if name_may_grow and len(call.name) < _LONGEST_NAME else name
-            tools = self.context.tools
-            if call.name and (not name_may_grow or arguments or (tools and tools.is_whole_name(call.name))):
+            if call.name and (not name_may_grow or arguments or self._is_whole_name(call.name)):
                 self._take_name(call)
             elif is_new:
                 self.next.call(call)
@@ -125,8 +124,9 @@ class Transcript:
             # An agent would take it for the end of its task. After a failure, it asks again.
             raise UpstreamError("The model gave an empty reply to a prompt.", code="empty_reply", fault="model")
         self._leave_latest()
-        for call in [call for call in self._unnamed if call.name]:
-            self._take_name(call)
+        for call in list(self._unnamed):
+            if call.name:
+                self._take_name(call)
         self.is_over = True
         self.next.finish(provider_reason, stop_sequence)
 
@@ -158,6 +158,9 @@ class Transcript:
         if block is not None and block.pending_surrogate and block.kind != "call":
             block.pending_surrogate = ""
             self.extend(block, "\ufffd")
+
+    def _is_whole_name(self, name: str) -> bool:
+        return self.context.tools is not None and self.context.tools.is_whole_name(name)
 
     def _take_name(self, call: CallBlock) -> None:
         call.is_named, call.given_name = True, call.name

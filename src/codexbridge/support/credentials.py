@@ -18,22 +18,30 @@ _BETWEEN_PARTS = r"""[\s;,="']+"""  # of a value such as `Bearer KEY`, a list of
 
 def without_credentials(data: bytes, url: str, headers: Mapping[str, str]) -> bytes:
     """`data` with every credential in `url` and `headers` blanked, whether plain or escaped for JSON, a URL or HTML."""
-    secrets = {secret for secret in _credentials(url, headers) if len(secret) >= _SHORTEST}
-    has_escapes = re.search(rb"[\\%&]", data) is not None
-    for secret in sorted(secrets, key=len, reverse=True):
-        if has_escapes:
+    return _blanked(data, _secrets(url, headers))
+
+
+def blank_error(error: UpstreamError, url: str, headers: Mapping[str, str]) -> UpstreamError:
+    """Blank the credentials in each of the error's texts, in place."""
+    secrets = _secrets(url, headers)
+    for field in ("message", "code", "path"):
+        if text := getattr(error, field):
+            setattr(error, field, _blanked(text.encode(errors="replace"), secrets).decode())
+    error.args = (error.message,)
+    return error
+
+
+def _blanked(data: bytes, secrets: list[str]) -> bytes:
+    for secret in secrets:
+        if re.search(rb"[\\%&]", data):
             data = re.sub(b"".join(map(_spellings, secret)), _BLANK, data)
         data = data.replace(secret.encode(errors="replace"), _BLANK)
     return data
 
 
-def blank_error(error: UpstreamError, url: str, headers: Mapping[str, str]) -> UpstreamError:
-    """Blank the credentials in each of the error's texts, in place."""
-    for field in ("message", "code", "path"):
-        if text := getattr(error, field):
-            setattr(error, field, without_credentials(text.encode(errors="replace"), url, headers).decode())
-    error.args = (error.message,)
-    return error
+def _secrets(url: str, headers: Mapping[str, str]) -> list[str]:
+    """The longest come first, since one may be part of another."""
+    return sorted({secret for secret in _credentials(url, headers) if len(secret) >= _SHORTEST}, key=len, reverse=True)
 
 
 def _credentials(url: str, headers: Mapping[str, str]) -> Iterator[str]:

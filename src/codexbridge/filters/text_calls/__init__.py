@@ -5,41 +5,38 @@ from functools import partial
 from msgspec.json import encode
 
 from ...errors import UpstreamError
-from ...request.context import Context
 from ...stream.blocks import Block, CallBlock
 from ...stream.ending import reason_for
 from ...stream.moves import Moves, Passage
 from ...support.codec import loads_object
 from ..holding import HoldsToTheEnd
-from .scanner import Scanner, stems_for
+from .scanner import Scanner
 from .typed import Recovered, offered_name, recover
 
 
 class TextCalls(HoldsToTheEnd):
     """Only the answer is held back. Reasoning may be signed, so it passes unchanged and is read when the turn ends."""
 
-    __slots__ = ("_echo", "_held_in", "_last", "_real_calls", "_scanner", "_stems", "_thought")
-
-    def __init__(self, context: Context, next: Moves) -> None:
-        super().__init__(context, next)
-        self._stems = stems_for(context.upstream_model)
-        self._scanner = Scanner(self._stems, may_lead=context.format is None)
-        self._last: Block | None = None  # the latest block with more than blanks in it
-        self._held_in: Block | None = None
-        self._real_calls: dict[CallBlock, None] = {}
-        self._echo: tuple[str, list[Recovered]] = ("", [])  # markup that came just before a real call
-        self._thought = bytearray()  # the text of the last block, if that is reasoning
+    _scanner: Scanner
+    _last: Block | None = None  # the latest block with more than blanks in it
+    _held_in: Block | None = None
+    _real_calls: dict[CallBlock, None] = {}
+    _echo: tuple[str, list[Recovered]] | None = None  # markup that came just before a real call
+    _thought: bytearray = bytearray()  # the text of the last block, if that is reasoning
 
     def is_holding(self) -> bool:
         return bool(self._scanner.held)
 
     def write(self, block: Block, text: str) -> None:
-        if self._scanner.held and block is not self._last and block.kind != "call":
+        if block.kind == "call":
+            self.next.write(block, text)
+            return
+        if self._scanner.held and block is not self._last:
             if text.isspace():
-                self._postpone(partial(self.next.write, block, text))
+                self._postponed.append(partial(self.next.write, block, text))
                 return
             # The next call may come in a block of its own, and must not run without those before it.
-            if block.kind != "text" or not self._stems.anywhere.match(text.lstrip()):
+            if block.kind != "text" or not self._scanner.stems.anywhere.match(text.lstrip()):
                 self.release()
         if block is not self._last and not text.isspace():
             self._last, self._thought = block, bytearray()
@@ -53,10 +50,12 @@ class TextCalls(HoldsToTheEnd):
         self._pass_on(self._scanner.feed(text))
 
     def call(self, call: CallBlock) -> None:
-        if not self._real_calls and (written := self._held_calls()):
-            self._echo = self._scanner.give_up(), written
+        if self._scanner.held:
+            if not self._real_calls and (written := self._held_calls()):
+                self._echo = self._scanner.give_up(), written
+            self.release()
         self._real_calls[call] = None
-        super().call(call)
+        self.next.call(call)
 
     def release(self) -> None:
         if self._scanner.held:
@@ -64,16 +63,19 @@ class TextCalls(HoldsToTheEnd):
             self._pass_on(self._scanner.give_up())
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
-        is_clean = reason_for(provider_reason, self.context) == "stop"
         if self._real_calls:
             self._hide_echoes()
-        elif is_clean and (written := self._held_calls() or self._calls_in_reasoning()):
-            self._run(written)
-        super().finish(provider_reason, stop_sequence)
+        elif (self._scanner.held or self._thought) and reason_for(provider_reason, self.context) == "stop":
+            self._run(self._held_calls() or self._calls_in_reasoning())
+        self.release()
+        self.next.finish(provider_reason, stop_sequence)
 
     def fail(self, error: UpstreamError) -> None:
         self._hide_echoes()
         super().fail(error)
+
+    def watcher(self, block: Block) -> Moves:
+        return self.next.watcher(block) if block.kind == "call" else self
 
     def passage(self, block: Block) -> Passage | None:
         if self._scanner.held or (block is not self._last and block.kind != "call"):
@@ -84,7 +86,7 @@ class TextCalls(HoldsToTheEnd):
         if block.kind == "reasoning":
             return passage.recorded_in(self._thought)
         quoting = self._scanner.quoting
-        return passage.recorded_in(quoting.unread).unless(quoting.awaited_mark() or self._stems.trigger)
+        return passage.recorded_in(quoting.unread).unless(quoting.awaited_mark() or self._scanner.stems.trigger)
 
     def _pass_on(self, text: str) -> None:
         if text and self._held_in is not None:
@@ -101,12 +103,12 @@ class TextCalls(HoldsToTheEnd):
     def _calls_in_reasoning(self) -> list[Recovered]:
         if not self._thought:
             return []
-        scanner = Scanner(self._stems, may_lead=False)
+        scanner = Scanner(self._scanner.stems, may_lead=False)
         scanner.feed(self._thought.decode())
         return recover(scanner, self.context)
 
     def _run(self, written: list[Recovered]) -> None:
-        if self._scanner.has_passed_a_call:
+        if not written or self._scanner.has_passed_a_call:
             return
         self._scanner.give_up()
         self.context.log.repaired("output.text_call", "output", "a call that the model wrote as text was recovered")
@@ -120,14 +122,13 @@ class TextCalls(HoldsToTheEnd):
 
     def _hide_echoes(self) -> None:
         """Beside real calls, markup never runs. It is hidden if it only repeats them."""
-        markup, written = self._echo
-        self._echo = ("", [])
-        if self._are_echoes(self._held_calls()):
+        echo, self._echo = self._echo, None
+        if self._scanner.held and self._are_echoes(self._held_calls()):
             self._scanner.give_up()
             self._catch_up()
-        if markup and not self._are_echoes(written):
+        if echo is not None and not self._are_echoes(echo[1]):
             self.release()
-            self.next.write(Block("text"), markup)
+            self.next.write(Block("text"), echo[0])
 
     def _are_echoes(self, written: list[Recovered]) -> bool:
         if not written:

@@ -3,8 +3,9 @@
 import re
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from ...support.codec import Record
 from ..quoting import Quoting
 from .bodies import WrittenCall
 from .cursor import Cursor, UndecidedError, or_cut_short
@@ -48,18 +49,15 @@ def _stems_with(stem: str | None) -> Stems:
     return Stems(re.compile(anywhere), re.compile(leading), anywhere.encode())
 
 
-class Scanner:
+class Scanner(Record):
     """Passes text on at once, but for unquoted markup that may yet turn out to be the calls that end it."""
 
-    __slots__ = ("_reread_at", "_stems", "has_passed_a_call", "held", "may_lead", "quoting")
-
-    def __init__(self, stems: Stems, *, may_lead: bool) -> None:
-        self.held = bytearray()
-        self.quoting = Quoting()
-        self.may_lead = may_lead  # a call with no marker of its own can still come
-        self.has_passed_a_call = False  # unquoted, whole or broken; a later one must not run without it
-        self._stems = stems
-        self._reread_at = 0
+    stems: Stems
+    may_lead: bool  # a call with no marker of its own can still come
+    held: bytearray = bytearray()
+    quoting: Quoting = field(default_factory=Quoting)
+    has_passed_a_call: bool = False  # unquoted, whole or broken; a later one must not run without it
+    _reread_at: int = 0
 
     def feed(self, text: str) -> str:
         """Returns what is now known to be plain text."""
@@ -106,9 +104,9 @@ class Scanner:
         return text
 
     def _next_stem(self, text: str, at: int) -> int | None:
-        if self.may_lead and at == 0 and (blanks := self._stems.leading.match(text)):
+        if self.may_lead and at == 0 and (blanks := self.stems.leading.match(text)):
             return blanks.end()
-        stem = self._stems.anywhere.search(text, at)
+        stem = self.stems.anywhere.search(text, at)
         return stem.start() if stem else None
 
     def _note(self, text: str) -> None:

@@ -11,15 +11,14 @@ _OTHER_PARTS = ("tool_use", "tool_result", "image", "input_text", "output_text",
 
 
 def has_other_shapes(body: Json) -> bool:
-    messages = body.get("messages")
-    if type(messages) is not list:
+    if "messages" not in body:
         return "input" in body  # a whole Responses body, which that protocol's reader takes
     if "tool_choice" in body and text_at(body, "tool_choice.type") in _CHOICE_MODES:
         return True
     if "tools" in body and any(map(_is_flat, objects_in(body["tools"]))):
         return True
-    for message in messages:
-        if type(message) is dict and type(content := message.get("content")) is list and _has_other_parts(content):
+    for message in objects_in(body["messages"]):
+        if type(content := message.get("content")) is list and _has_other_parts(content):
             return True
     return False
 

@@ -131,11 +131,11 @@ class ChatReader(Reader):
         # Some gateways follow a `length` with a `stop`. The worse news stands.
         if choice.finish_reason not in (None, "", "null") and self._is_clean():
             self._finish_reason = choice.finish_reason
-            self.is_failing = is_unknown(choice.finish_reason, self.context)
+            self.is_failing = self.context.forwards and is_unknown(choice.finish_reason, self.context)
             self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
 
     def _is_clean(self) -> bool:
-        return reason_for(self._finish_reason or "stop", self.context) == "stop"
+        return self._finish_reason is None or reason_for(self._finish_reason, self.context) == "stop"
 
     def _read_delta(self, delta: reply_wire.Delta, whole: bool) -> str | None:
         """Returns the fragment, if the delta holds that and nothing else."""
@@ -252,7 +252,8 @@ class ChatReader(Reader):
 
     def _flush(self) -> None:
         """Give the transcript all that has been held back."""
-        self._calls.flush(final=True)
+        if self._calls.placeholders:
+            self._calls.flush(final=True)
         for citation in self._citations.values():
             self.transcript.cite(citation)
         if self._aside:

@@ -101,7 +101,7 @@ class MessagesReader(Reader):
 
     def _read_totals(self, stop: reply_wire.Reply | reply_wire.Delta, usage: reply_wire.Usage | None) -> None:
         self._stop_reason = stop.stop_reason or self._stop_reason
-        self.is_failing = is_unknown(self._stop_reason or "stop", self.context)
+        self.is_failing = self.context.forwards and is_unknown(self._stop_reason or "stop", self.context)
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
         if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
             self.transcript.write("refusal", why)
