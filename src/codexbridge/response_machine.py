@@ -117,7 +117,8 @@ class ResponseStreamStateMachine:
 
     def fail(self, message: str, *, code: str = "server_error") -> "list[ResponsesEvent]":
         """End as a failure. A code that no client knows becomes `server_error`."""
-        self._machine.fail(UpstreamError(message, code=code))
+        self._machine.check("fail")
+        self._transcript.fail(UpstreamError(message, code=code))
         return self._events(ended=True)
 
     def _output(self, delta: object) -> "list[ResponsesEvent]":
@@ -141,5 +142,5 @@ def map_provider_deltas_to_events(
     try:
         apply_deltas(machine._transcript, deltas if was_open else (), defer=defer_terminal)
     except ReportedError as reported:
-        machine._machine.fail(reported.error)
+        machine._transcript.fail(reported.error)
     return machine._events(ended=was_open)

@@ -34,7 +34,9 @@ class Stream(Generic[Out]):
         self._framing = framing
         self._as_events = as_events
         self._limits = pipe[0].context.limits
-        self._room = self._limits.stream_bytes
+        # The limits are looked at only when `_room` is used up. The rest of what the stream may take is in reserve.
+        self._room = min(self._limits.event_bytes, self._limits.stream_bytes)
+        self._reserve = self._limits.stream_bytes - self._room
         self._is_told = False  # the client has been given the ending
         self._lane: Lane | None = None
         self._scout = Scout()
@@ -77,7 +79,7 @@ class Stream(Generic[Out]):
             lane = self._lane
             if lane is not None and (found := lane.read(chunk)):
                 return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
-            if len(chunk) <= self._limits.event_bytes and (event := self._framing.lone_event(chunk)):
+            if event := self._framing.lone_event(chunk):
                 self._body = None
                 return self._read(chunk, event)
         return self._feed_pieces(chunk)
@@ -119,6 +121,7 @@ class Stream(Generic[Out]):
         self._is_between_frames = True
         self._body = bytearray()
         self._is_whole = False
+        self._is_unterminated = False  # the input has ended, and the frame being read lacks its end
 
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """End the input, but leave any `hold` in place. Pass `error` if the link broke."""
@@ -130,7 +133,8 @@ class Stream(Generic[Out]):
             outputs.append(self.feed(body.removeprefix(BOM_UTF8)))
             body = None
         if self._splitter and (rest := self._splitter.rest()).strip() and error is None:
-            outputs.append(self._read(rest, None, terminated=False))
+            self._is_unterminated = True
+            outputs.append(self._read(rest, None))
         self._leave_lane()
         if error is None and not self._is_over():
             self._read_to_end(body)
@@ -202,42 +206,53 @@ class Stream(Generic[Out]):
             return found if type(found) is bytes else self._pass_fragment(lane, found, frame)  # type: ignore[return-value,arg-type]
         return self._read(frame, None)
 
-    def _read(self, frame: bytes, event: Event | None, *, terminated: bool = True) -> Out:
+    def _read(self, frame: bytes, event: Event | None) -> Out:
         """The general path. `event` is what the frame holds, if that is known already."""
         if self._lane is not None:
             self._leave_lane()
-        forwarder = self._forwarder
         if self._transcript.is_over or self._machine.ending is not None:
-            if forwarder is not None:
-                forwarder.keep_trailing(frame, terminated=terminated)
+            if self._forwarder is not None and len(frame) <= self._limits.event_bytes:
+                self._forwarder.keep_trailing(frame, terminated=not self._is_unterminated)
             return self._take()
-        data, text = b"", None
-        self._room -= len(frame)
+        data = b""
+        self._room = room = self._room - len(frame)
         try:
-            if self._room < 0:
-                raise too_large(self._limits.stream_bytes, "The stream")
+            if room < 0:
+                self._renew_room(frame)
             data, name = event or self._framing.decode(frame)
             text = self._reader.read(data, name) if data else None
         except ReportedError as reported:
             self._fail(reported.error)
+            text = None
         except Exception as fault:
-            if data and is_heartbeat(data):
-                self._machine.context.log.repaired(
-                    "output.heartbeat", "output", "a frame that said nothing was skipped"
-                )
-                return self._take()
-            is_cut = not terminated and not isinstance(fault, UpstreamError)
-            self._fail(interrupted("The upstream's reply broke off mid-event.") if is_cut else unreadable(fault, data))
+            self._refuse_frame(fault, data)
             return self._take()
-        if forwarder is not None:
-            forwarder.keep(frame if terminated else self._framing.terminated(frame), data)
+        if self._forwarder is not None:
+            self._forwarder.keep(self._framing.terminated(frame) if self._is_unterminated else frame, data)
         if text is None:
             self._scout.run = 0
         elif (before := self._scout.see(frame)) and frame.endswith(self._framing.frame_ends):
-            self._lane = learn(frame, before, text, self._reader, min(self._room, self._limits.event_bytes))
+            self._lane = learn(frame, before, text, self._reader, self._room)
             if self._lane is not None:
                 return self._take_and_steer(self._lane, text)
         return self._take_output(None) if self._machine.ending is None else self._take()
+
+    def _renew_room(self, frame: bytes) -> None:
+        left = self._reserve + self._room
+        if len(frame) > self._limits.event_bytes:
+            raise too_large(self._limits.event_bytes)
+        if left < 0:
+            raise too_large(self._limits.stream_bytes, "The stream")
+        self._room = min(self._limits.event_bytes, left)
+        self._reserve = left - self._room
+
+    def _refuse_frame(self, fault: Exception, data: bytes) -> None:
+        if data and is_heartbeat(data):
+            self._machine.context.log.repaired("output.heartbeat", "output", "a frame that said nothing was skipped")
+        elif self._is_unterminated and not isinstance(fault, UpstreamError):
+            self._fail(interrupted("The upstream's reply broke off mid-event."))
+        else:
+            self._fail(unreadable(fault, data))
 
     def _read_to_end(self, whole_body: bytes | None) -> None:
         if whole_body and self._pipe_for_json is not None:
@@ -261,7 +276,7 @@ class Stream(Generic[Out]):
         """For a fragment that the lane has recognised, but cannot carry all the way."""
         self._settle_lane()
         try:
-            lane.block.said += text.encode()
+            lane.block.said.extend(text.encode())
             lane.watcher.write(lane.block, text)
         except Exception as fault:
             self._fail(_cause_of(fault, b""))

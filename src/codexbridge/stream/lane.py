@@ -13,33 +13,38 @@ from typing import Any
 
 import msgspec
 
-from ..support.codec import Record, dumps, escape_separators
+from ..support.codec import dumps, escape_separators
 from .blocks import Block, CallBlock
 from .moves import Moves, Passage
 from .reader import Reader
 from .writer import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
-_RUN_BEFORE_LANE = 2  # the second frame shows what varies besides the fragment
+_RUN_BEFORE_LANE = 3  # learning costs about as much as the lane saves on two frames, and many runs are short
 _WORTHWHILE_BYTES = 256
-_LONGEST_FRAME = 8192  # a longer one gains little, and matching it would take many times its size in memory
+_LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
 _BACKSLASH = ord("\\")
-_TEXT = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)*+)"'
+# The number of escapes is bounded, because matching takes memory for each.
+_TEXT = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+){0,2048}+)"'
 _STRING = b'"' + _TEXT
 # Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
 _ARGUMENTS = rb'"(?!\{|\\u007[bB])' + _TEXT
 _SAME_STRING = rb'"(?P=text)"'
 _CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
+_ANY_FRAGMENT = re.compile(b"")
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
 _ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
 
 
-class Scout(Record):
+class Scout:
     """Tells when a lane is worth learning."""
 
-    run: int = 0  # of frames that each held only a fragment
-    _patience: int = _RUN_BEFORE_LANE
-    _before: bytes = b""
+    __slots__ = ("_before", "_patience", "run")
+
+    def __init__(self) -> None:
+        self.run = 0  # of frames that each held only a fragment
+        self._patience = _RUN_BEFORE_LANE
+        self._before = b""
 
     def see(self, frame: bytes) -> bytes | None:
         """Count a frame that held only a fragment. When it is time to learn from it, returns the one before."""
@@ -51,7 +56,7 @@ class Scout(Record):
         """Returns how many bytes the lane carried. Where frames keep changing shape, try less and less often."""
         carried = lane.first_room - lane.room
         if carried > _WORTHWHILE_BYTES:  # the next frame may differ only in a time or a count
-            self._patience, self.run, self._before = _RUN_BEFORE_LANE, 1, lane.last_frame
+            self._patience, self.run, self._before = _RUN_BEFORE_LANE, _RUN_BEFORE_LANE - 1, lane.last_frame
         else:
             self._patience, self.run = 2 * self._patience, 0
         return carried
@@ -67,7 +72,6 @@ class Lane:
         "_fixed",
         "_head",
         "_hole",
-        "_is_open",
         "_numbering",
         "_pattern",
         "_records",
@@ -92,9 +96,8 @@ class Lane:
         self.room = self.first_room = room  # bytes that may pass before the limits must be looked at again
         self.forwards = False  # the client gets the frame itself
         self.last_frame = b""  # the last that it recognised
-        self._is_open = False
-        self._trigger: re.Pattern[bytes] | None = None
-        self._escape_trigger: re.Pattern[bytes] | None = None
+        self._trigger: re.Pattern[bytes] | None = _ANY_FRAGMENT
+        self._escape_trigger: re.Pattern[bytes] | None = _ANY_FRAGMENT
         self._carried = bytearray()
         self._records: tuple[bytearray, ...] = ()
         self._head = self._tail = b""  # of the event, around its string
@@ -102,9 +105,8 @@ class Lane:
 
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
-        size = len(frame)
-        match = self._pattern.fullmatch(frame) if size <= _LONGEST_FRAME and size <= self.room else None
-        if match is None or self._fixed(groups := match.groups()) != self._expected:
+        match, room = self._pattern.fullmatch(frame), self.room - len(frame)
+        if match is None or room < 0 or self._fixed(groups := match.groups()) != self._expected:
             return None
         data: bytes
         data = spelled = groups[self._hole]
@@ -116,9 +118,9 @@ class Lane:
                 return None
             data, trigger = text.encode(), self._escape_trigger
             spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
-        self.room -= size
+        self.room = room
         self.last_frame = frame
-        if not self._is_open or (trigger is not None and trigger.search(data)):
+        if trigger is not None and trigger.search(data):
             return data.decode()
         self._carried += data
         if (writer := self._numbering) is not None:
@@ -129,16 +131,15 @@ class Lane:
     def settle(self) -> None:
         """Add what was carried to its blocks. This must come before anything else looks at them."""
         if self._carried and self.target is not None:
-            self.block.said += self._carried
-            self.target.content += self._carried
-            for record in self._records:
+            for record in self.block.said, self.target.content, *self._records:
                 record.extend(self._carried)
             self._carried.clear()
 
     def follow(self, passage: Passage | None) -> None:
         """Carry what the filters now allow, as long as it goes where the template says."""
-        self._is_open = passage is not None and passage.block is self.target
-        if passage is not None:
+        if passage is None or passage.block is not self.target:
+            self._trigger = self._escape_trigger = _ANY_FRAGMENT
+        else:
             self._records = passage.records
             self._trigger, self._escape_trigger = _triggers(passage.triggers, passage.escape_triggers)
 

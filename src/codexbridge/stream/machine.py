@@ -127,7 +127,6 @@ class Machine(Moves):
 
     def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
         """`context_tokens` is the size of the conversation, where `usage` is a sum over several readings of it."""
-        self.check("usage")
         counts = astuple(usage)
         if min(counts) < 0 or max(counts) > _MOST_TOKENS:
             self.context.log.dropped("output.usage", "usage", "a token count was impossible")
@@ -193,7 +192,7 @@ class Machine(Moves):
             self._advance()
 
     def _write_open(self, block: Block, text: str) -> None:
-        block.content += text.encode()
+        block.content.extend(text.encode())
         if type(block) is CallBlock and block.input is not None:
             text = block.input.feed(text)
         if text:
@@ -239,8 +238,9 @@ class Machine(Moves):
         if block.content:
             waiting, block.content = block.text, bytearray()
             self._write_open(block, waiting)
-        for citation in block.citations or ():
-            self.writer.cite(block, citation)
+        if block.citations:
+            for citation in block.citations:
+                self.writer.cite(block, citation)
 
     def _settle(self, call: CallBlock, *, final: bool) -> bool:
         """Whether the call can be closed. `final` says that the model finished it, so that no arguments mean `{}`."""

@@ -28,12 +28,13 @@ class Transcript:
         self.has_output = False
         self.may_be_empty = False  # the model chose to say nothing, or said what we cannot carry
         self.is_over = False  # the provider has ended the turn, though a hold may still keep that from the machine
+        self._takes_output = False  # while this holds, no move needs to be checked against the machine's phase
         self._unnamed: dict[CallBlock, None] = {}
 
     def start(self, model: str | None = None) -> None:
         """Begin the reply, unless it has begun. `model` is the upstream's word for it."""
         if not self.is_started:
-            self.is_started = True
+            self.is_started = self._takes_output = True
             self.machine.ensure_started(model)
 
     def write(self, kind: Kind, text: str, key: Hashable = None, message_phase: str | None = None) -> str | None:
@@ -73,7 +74,7 @@ class Transcript:
         if data is None:
             self._extend_with_surrogates(block, text)
             return None
-        block.said += data
+        block.said.extend(data)
         self.extended = block
         self.next.write(block, text)
         return text
@@ -109,6 +110,8 @@ class Transcript:
         self.next.end_answer()
 
     def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
+        if not self._takes_output:
+            self.machine.check("usage")
         self.usage = usage
         self.machine.set_usage(usage, context_tokens)
 
@@ -116,18 +119,19 @@ class Transcript:
         """Take no more output, and keep the reason while usage may still follow."""
         self.machine.check("defer")
         self._leave_latest()
-        self.deferred_reason, self.calls = reason, {}
+        self.deferred_reason, self.calls, self._takes_output = reason, {}, False
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None = None) -> None:
-        self.machine.check("complete")
+        if not self._takes_output:
+            self.machine.check("complete")
         if not self.has_output and self._owes_output(provider_reason):
             # An agent would take it for the end of its task. After a failure, it asks again.
             raise UpstreamError("The model gave an empty reply to a prompt.", code="empty_reply", fault="model")
         self._leave_latest()
-        for call in list(self._unnamed):
-            if call.name:
+        if self._unnamed:
+            for call in [call for call in self._unnamed if call.name]:
                 self._take_name(call)
-        self.is_over = True
+        self.is_over, self._takes_output = True, False
         self.next.finish(provider_reason, stop_sequence)
 
     def check_output(self) -> None:
@@ -139,7 +143,7 @@ class Transcript:
 
     def fail(self, error: UpstreamError) -> None:
         """For whoever drives the reader. A reader raises instead."""
-        self.is_over = True
+        self.is_over, self._takes_output = True, False
         self.next.fail(error)
 
     def _owes_output(self, provider_reason: str | None) -> bool:
@@ -148,8 +152,10 @@ class Transcript:
         return context.expects_output and not is_excused and reason_for(provider_reason, context) == "stop"
 
     def _begin(self, block: Block) -> Block:
-        self.check_output()
-        self._leave_latest()
+        if not self._takes_output:
+            self.check_output()
+        if self.latest is not None:
+            self._leave_latest()
         self.latest, self.has_output = block, True
         return block
 

@@ -125,11 +125,8 @@ class ChatWriter(Writer):
         self._length += len(text)
 
     def _closing_fields(self) -> Json:
-        return {
-            name: value
-            for name, value in (("annotations", self._annotations), ("reasoning_details", self._details))
-            if value
-        }
+        fields = {"annotations": self._annotations} if self._annotations else {}
+        return fields | {"reasoning_details": self._details} if self._details else fields
 
     def _finish_reason(self, ending: Ending) -> str:
         if ending.reason != "pause":

@@ -2,6 +2,7 @@
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...stream.arguments import exact_number, spelled
 from ...stream.blocks import Block, Citation
@@ -46,26 +47,33 @@ class MessagesReader(Reader):
         self._counted: tuple[Block | None, int, int] = None, 0, 0
         self._queries: dict[str | None, str] = {}
         self._server_blocks: list[Json] = []
-        self._counts: Json = {}
+        self._counts: reply_wire.Usage | None = None
         self._first_input: int | None = None  # a stream's input count before any search
         self._stop_reason: str | None = None
         self._stop_sequence: str | None = None
 
     def read(self, data: bytes, event: bytes) -> str | None:
-        if data == b"[DONE]":
-            return None
-        given = loads_as(data, _EVENT)
+        try:
+            given = _EVENT.decode(data)
+        except ValueError:
+            if data == b"[DONE]":
+                return None
+            given = loads_as(data, _EVENT)
         name = given.type or event.decode()
         if name == "content_block_delta" and given.delta is not None:
             return self._read_delta(given.index, given.delta)
-        if name == "content_block_start" and given.content_block is not None:
-            self._start(given.index, given.content_block)
-        elif name == "content_block_stop":
+        if name == "content_block_stop":
             self._stop(given.index)
+        elif name == "content_block_start" and given.content_block is not None:
+            self._start(given.index, given.content_block)
         elif name == "message_start" and isinstance(given.message, reply_wire.Reply):
             self._read_message(given.message)
         elif name == "message_delta":
-            self._read_totals(given.delta or reply_wire.Delta(), given.usage)
+            if given.delta is not None:
+                self._read_stop(given.delta)
+            if given.usage is not None:
+                self.transcript.start()
+                self._read_usage(given.usage)
         elif given.type == "message_stop":
             self._finish()
         elif event == b"error" and given.type == "error":
@@ -97,34 +105,37 @@ class MessagesReader(Reader):
             if block is blocks[-1] and block.get("type") == "tool_use" and reply.stop_reason in _CUT_SHORT:
                 break
             self._stop(None)
-        self._read_totals(reply, reply.usage)
+        if reply.stop_reason or reply.stop_details:
+            self._read_stop(reply)
+        if reply.usage is not None:
+            self._read_usage(reply.usage)
 
-    def _read_totals(self, stop: reply_wire.Reply | reply_wire.Delta, usage: reply_wire.Usage | None) -> None:
+    def _read_stop(self, stop: reply_wire.Reply | reply_wire.Delta) -> None:
         self._stop_reason = stop.stop_reason or self._stop_reason
         self.is_failing = self.context.forwards and is_unknown(self._stop_reason or "stop", self.context)
         self._stop_sequence = stop.stop_sequence or self._stop_sequence
         if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
             self.transcript.write("refusal", why)
-        if usage is None:
-            return
-        # A later count replaces an earlier one, and some servers send only those that changed.
-        self._counts = counts = self._counts | msgspec.to_builtins(usage)
-        cached, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-        thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
-        used = counts.get("input_tokens", 0) + cached + written or counts.get("prompt_tokens", 0)
-        made = counts.get("output_tokens") or counts.get("completion_tokens", 0)
-        self.transcript.start()
-        self.transcript.set_usage(Usage(used, made, cached, written, thinking), self._context_tokens(used))
 
-    def _context_tokens(self, used: int) -> int | None:
-        """The conversation's size, where the model read it again after each search and `used` is the sum."""
-        searches, counted = len(self._queries), self._counts.get("server_tool_use")
-        if counted and type(told := counted.get("web_search_requests")) is int:
-            searches = max(searches, told)
-        if not searches:
+    def _read_usage(self, counts: reply_wire.Usage) -> None:
+        if self._counts is not None:  # a later count replaces an earlier one, and some servers send only changes
+            counts = replace(self._counts, **msgspec.to_builtins(counts))
+        self._counts = counts
+        cached, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
+        details = counts.output_tokens_details
+        thinking = int(details.get("thinking_tokens") or 0) if details else 0
+        used = (counts.input_tokens or 0) + cached + written or counts.prompt_tokens or 0
+        usage = Usage(used, counts.output_tokens or counts.completion_tokens or 0, cached, written, thinking)
+        if searches := self._count_searches(counts.server_tool_use) if counts.server_tool_use else len(self._queries):
+            # The model read the conversation again after each search, so `used` is a multiple of its size.
+            self.transcript.set_usage(usage, min(used, self._first_input or used // (searches + 1)))
+        else:
             self._first_input = used
-            return None
-        return min(used, self._first_input or used // (searches + 1))
+            self.transcript.set_usage(usage)
+
+    def _count_searches(self, told: Json) -> int:
+        requests = told.get("web_search_requests")
+        return max(len(self._queries), requests if type(requests) is int else 0)
 
     def _start(self, index: int | None, raw: Json) -> _Entry:
         transcript, block = self.transcript, msgspec.convert(raw, wire.Block)
@@ -229,7 +240,7 @@ class MessagesReader(Reader):
 
     def _finish(self) -> None:
         self.transcript.start()
-        if self._stop_reason not in _CUT_SHORT:
+        if self._entries and self._stop_reason not in _CUT_SHORT:
             for index in list(self._entries):
                 self._stop(index)
         if self._server_blocks:
