@@ -17,7 +17,7 @@ from .protocols.outbound import can_forward
 from .providers.builtin import as_profile
 from .records import AdaptedRequest
 from .request.body import RequestBody, read_body
-from .request.context import Context, Target
+from .request.context import Context
 from .request.envelope import ID_MARK, Opener, new_id
 from .request.model import Request
 from .stream.ending import TerminalHook
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 Event = TypeVar("Event")
 ClientProtocol: TypeAlias = Literal["responses", "chat", "messages", "gemini", "images"]
 _NO_HOOKS = Hooks()
-_A_TURN = Target()
 
 
 class _Options(TypedDict, total=False):
@@ -229,8 +228,8 @@ class Bridge(Generic[Event]):
         return Context(
             profile=self._profile,
             client=self._client,
-            target=_A_TURN,
-            framing=client.framing,
+            target=client.usual_target,
+            framing=client.usual_target.framing or client.framing,
             limits=self._limits,
             log=Diagnostics(),
             clock=self._clock,

@@ -12,7 +12,7 @@ from .errors import BridgeError, UpstreamError
 from .framing import FRAMINGS
 from .framing.base import first_byte
 from .hooks import Hooks, screened
-from .pipeline.pipes import forwarding_pipe, translating_machine, translating_pipe, with_hooks
+from .pipeline.pipes import forwarding_pipe, translating_pipe, with_hooks
 from .protocols import CLIENTS, UPSTREAMS
 from .records import AdaptedRequest, ExchangeRecord, Reply
 from .request.context import Context
@@ -22,6 +22,7 @@ from .stream.delta_stream import DeltaStream
 from .stream.driver import Pipe, Stream
 from .stream.ending import Ending, TerminalHook, Usage
 from .stream.machine import Machine
+from .stream.moves import Moves
 from .stream.reader import Reader
 from .support.codec import dumps, loads_object
 from .support.upstream_errors import read_error_body
@@ -138,11 +139,13 @@ class Exchange(Generic[Event]):
 
         With `hold_ending`, a good ending waits for `close`, so that the turn can be saved first.
         """
-        return self._open(as_events=False, hold_ending=hold_ending)
+        if self._context.forwards:
+            return self._forwarding(as_events=False, hold_ending=hold_ending)
+        return self._translating(as_events=False, hold_ending=hold_ending)
 
     def events(self) -> Stream[list[Event]]:
         """Translate a 2xx answer as it arrives, into the client's events as typed dicts."""
-        return self._open(as_events=True)
+        return self._forwarding(as_events=True) if self._context.forwards else self._translating(as_events=True)
 
     def deltas(self) -> DeltaStream:
         """Turn your own model's `ProviderStreamDelta`s into the client's stream, or its whole reply."""
@@ -216,38 +219,46 @@ class Exchange(Generic[Event]):
         wait = {} if seconds is None else {"retry-after": str(ceil(seconds))}
         return Reply(error.status, JSON_HEADERS | wait, dumps(client.error_body(error)))
 
-    def _open(self, *, as_events: bool, hold_ending: bool = False) -> Stream[Any]:
-        if not self._context.forwards:
-            return self._translating(as_events=as_events, hold_ending=hold_ending)
-
+    def _forwarding(self, *, as_events: bool, hold_ending: bool = False) -> Stream[Any]:
         def pipe_for_json() -> Pipe:  # a JSON body has no frames to forward, so a stream is written for it
-            machine = translating_machine(self._context, self._on_terminal, hold_ending=hold_ending)
-            return self._watch(translating_pipe(machine, machine))
+            machine = self._new_machine(hold_ending)
+            return translating_pipe(machine, machine)
 
-        pipe = self._watch(forwarding_pipe(self._context, self._on_terminal, hold_ending=hold_ending))
-        return Stream(pipe, FRAMINGS[self.profile.framing], as_events=as_events, pipe_for_json=pipe_for_json)
+        pipe = self._forwarding_pipe(hold_ending)
+        return Stream(pipe, FRAMINGS[self.profile.framing], as_events, pipe_for_json)
+
+    def _forwarding_pipe(self, hold_ending: bool) -> Pipe:
+        pipe = forwarding_pipe(self._context, self._on_terminal, hold_ending=hold_ending)
+        self._machine, self._failure = pipe[0].transcript.machine, None
+        return pipe
 
     def _translating(
         self, *, as_events: bool, hold_ending: bool = False, reader: type[Reader] | None = None
     ) -> Stream[Any]:
-        context, search = self._context, self._search
-        machine = translating_machine(context, self._judge if search else self._on_terminal, hold_ending=hold_ending)
-        after_filters = with_hooks(machine, self._hooks)
-        if search is not None:
+        machine, hooks = self._new_machine(hold_ending), self._hooks
+        after_filters = with_hooks(machine, hooks) if hooks.text_filters or hooks.on_call else machine
+        if self._search is not None:
+            return self._searching(self._search, machine, after_filters, reader, as_events)
+        return Stream(translating_pipe(machine, after_filters, reader), FRAMINGS[self.profile.framing], as_events)
 
-            def ask_again() -> None:
-                self._spent, machine.usage = _total(self._spent, machine.usage), None
-                self._request = search.next_request(context)
-                stream.read_anew(translating_pipe(machine, after_filters))
+    def _searching(
+        self, search: "Search", machine: Machine, after_search: Moves, reader: type[Reader] | None, as_events: bool
+    ) -> Stream[Any]:
+        def ask_again() -> None:
+            self._spent, machine.usage = _total(self._spent, machine.usage), None
+            self._request = search.next_request(self._context)
+            stream.read_anew(translating_pipe(machine, after_filters))
 
-            after_filters = search.filter(context, after_filters, ask_again)
-        pipe = self._watch(translating_pipe(machine, after_filters, reader))
-        stream: Stream[Any] = Stream(pipe, FRAMINGS[self.profile.framing], as_events=as_events)
+        after_filters = search.filter(self._context, after_search, ask_again)
+        pipe = translating_pipe(machine, after_filters, reader)
+        stream: Stream[Any] = Stream(pipe, FRAMINGS[self.profile.framing], as_events)
         return stream
 
-    def _watch(self, pipe: Pipe) -> Pipe:
-        self._machine, self._failure = pipe[0].transcript.machine, None
-        return pipe
+    def _new_machine(self, hold_ending: bool) -> Machine:
+        context, on_terminal = self._context, self._judge if self._search else self._on_terminal
+        self._machine = machine = Machine(context, CLIENTS[context.client].writer(context), on_terminal, hold_ending)
+        self._failure = None
+        return machine
 
     def _judge(self, ending: Ending) -> Ending:
         last_round = ending.usage.input_tokens if ending.usage else None
@@ -261,7 +272,7 @@ class Exchange(Generic[Event]):
             stream = self.collect()
             stream.feed(body)
             return self.reply_from(stream)
-        reader, forwarder = self._watch(forwarding_pipe(self._context, self._on_terminal, hold_ending=False))
+        reader, forwarder = self._forwarding_pipe(hold_ending=False)
         stream = Stream((reader, forwarder), framing, as_events=False)
         stream.feed(body)
         stream.close()

@@ -39,11 +39,13 @@ class Intake:
         self.path = path.partition("?")[0].rstrip("/") if path else client.path
         self._headers = {name.lower(): value for name, value in headers.items()} if headers else {}
         data, body = client.parse(given, self._headers, context.limits)
-        context.target = target = client.target(path) if path else client.usual_target
-        context.framing = target.framing or client.framing
-        context.model = target.model or str(body.get("model") or "")
+        if path:
+            context.target = client.target(path)
+            context.framing = context.target.framing or client.framing
+        context.model = context.target.model or str(body.get("model") or "")
         context.settings = body | dict.fromkeys(client.conversation_keys)
-        context.from_codex = "client_metadata" in body or (bool(headers) and _names_codex(self._headers))
+        if "client_metadata" in body or (headers and _names_codex(self._headers)):
+            context.from_codex = True
         self._body: Json = body
         self._data: bytes | None = data  # the body as the client encoded it, for as long as that holds
         if history is not None and client.with_history is not None:
@@ -95,7 +97,8 @@ class Intake:
                 search = Search(request, request.web_search, search_rounds, auth_headers)
                 return search.next_request(context), search
             adapted = translated(request, context)
-        adapted.headers |= auth_headers
+        if auth_headers:
+            adapted.headers |= auth_headers
         return adapted, None
 
     def _forwarded(self, edited: Request | None, hooks: Hooks, hosts_search: bool) -> AdaptedRequest[Any] | None:

@@ -21,21 +21,14 @@ from ..stream.transcript import Transcript
 from ..stream.writer import Writer
 
 
-def translating_machine(context: Context, on_terminal: TerminalHook | None, *, hold_ending: bool) -> Machine:
-    return Machine(context, CLIENTS[context.client].writer(context), on_terminal, hold_ending=hold_ending)
-
-
 def with_hooks(machine: Machine, hooks: Hooks) -> Moves:
     """The embedder's filters stand last, so that they see what the client would."""
-    first: Moves = machine
-    if hooks.see_reply:
-        from ..filters.call_hook import CallGuard  # unused hooks cost nothing, not even their import
-        from ..filters.text_hook import TextHook
+    from ..filters.call_hook import CallGuard  # unused hooks cost nothing, not even their import
+    from ..filters.text_hook import TextHook
 
-        if hooks.on_call:
-            first = CallGuard(machine.context, first, first, hooks.on_call)
-        for make in reversed(hooks.text_filters):
-            first = TextHook(machine.context, first, make)
+    first: Moves = CallGuard(machine.context, machine, machine, hooks.on_call) if hooks.on_call else machine
+    for make in reversed(hooks.text_filters):
+        first = TextHook(machine.context, first, make)
     return first
 
 

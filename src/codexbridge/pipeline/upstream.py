@@ -68,9 +68,13 @@ def _addressed(body: Json, data: bytes | None, operation: str, context: Context)
     if profile.rewrite is not None:
         body, data = profile.rewrite(body), None
         context.renamed = body.get("model", context.upstream_model) != context.model
-    path = filled(upstream.path_for(profile, operation, context.upstream_model, streaming=context.streaming), profile)
-    context.url, context.request_body = join_url(filled(profile.base_url, profile), path), data or dumps(body)
-    return AdaptedRequest(path, context.url, context.headers, body, context.request_body, tuple(context.log))
+    base_url = profile.base_url
+    path = upstream.path_for(profile, operation, context.upstream_model, streaming=context.streaming)
+    if "{" in path or "{" in base_url:
+        base_url, path = filled(base_url, profile), filled(path, profile)
+    context.url = url = join_url(base_url, path)
+    context.request_body = data = data or dumps(body)
+    return AdaptedRequest(path, url, context.headers, body, data, tuple(context.log))
 
 
 def _plain_headers(context: Context) -> dict[str, str]:

@@ -26,12 +26,13 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     if context.draws:
         request.model = profile.image_host_model
     if request.compact:
+        context.compact = request.compact
         ask_for_summary(request)
     context.tools = plan_tools(request, context, client, upstream)
     _fit_items(request, context, context.tools, upstream)
-    repair = HistoryRepair(request, profile.accepts_call_id, context.limits.depth, log)
-    repair.run()
     history = request.history
+    repair = HistoryRepair(request, history, profile.accepts_call_id, context.limits.depth, log)
+    repair.run()
     if not history:
         raise RequestError("there is nothing to answer.", path=request.items_path)
     first, last = history[0], history[-1]
@@ -43,7 +44,8 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     if request.format:
         context.format = "enforced"
         context.check_answer = plan_format(request, request.format, context, client.schemas, upstream.schemas)
-    context.compact, context.searches = request.compact, request.web_search is not None
+    if request.web_search is not None:
+        context.searches = True
     context.used_call_ids = repair.used_ids
     if profile.tools == "prompted":
         prompt_tools(request, context)
@@ -70,7 +72,7 @@ def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules
         if type(item) is Message or type(item) is Result:
             for part in item.parts:
                 if type(part) is not Text or part.cache:
-                    item.parts = [fit_part(part, item, request, context, rules) for part in item.parts]
+                    _fit_parts(item, request, context, rules)
                     break
             if type(item) is Result and item.cache:
                 item.cache = kept_cache_mark(item.cache, profile, log)
@@ -89,6 +91,10 @@ def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules
             left_out.add(id(item))
     if left_out:
         request.items = [item for item in request.items if id(item) not in left_out]
+
+
+def _fit_parts(item: Message | Result, request: Request, context: Context, rules: Rules) -> None:
+    item.parts = [fit_part(part, item, request, context, rules) for part in item.parts]
 
 
 def _is_bare_state(item: Native) -> bool:

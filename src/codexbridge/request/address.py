@@ -23,8 +23,6 @@ _IRREGULAR_HOSTS = {
 
 def filled(template: str, profile: Profile) -> str:
     """A base URL or a path with the profile's settings in it. Raises `BridgeError` if one is missing or malformed."""
-    if "{" not in template:
-        return template
     address = _PLACEHOLDER.sub(lambda found: setting(profile, found[1]), template)
     for regular, actual in _IRREGULAR_HOSTS.items():
         address = address.replace(regular, actual)

@@ -4,9 +4,10 @@ The form is `cxb<version>.<issuer>.<base64url of a JSON object>`. Clients save e
 every released version must stay readable.
 """
 
-import os
 import re
-from base64 import b64decode, urlsafe_b64encode
+import secrets
+from base64 import b64decode
+from binascii import b2a_base64
 
 from msgspec import Struct
 
@@ -20,12 +21,14 @@ ANY_ISSUER = "any"  # for state that is ours and not a provider's: a compaction 
 ID_MARK = f"{MARK}0"  # follows the prefix of each id that we make
 REASONING_FIELD = "$field"  # the key in state that says in what form the provider gave its reasoning
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"  # the first is that key's value for reasoning that came as text
+_PREFIX = f"{MARK}{VERSION}."
 _LABEL = re.compile(MARK + r"([0-9]{1,4})\.(\w{1,32})\.")
 
 
 def seal(issuer: str, state: Json | None) -> str:
     """With no state, the envelope still marks its reasoning as unsigned, so that no vendor is sent it."""
-    return f"{MARK}{VERSION}.{issuer}.{urlsafe_b64encode(dumps(state)).decode() if state else ''}"
+    content = b2a_base64(dumps(state), newline=False).replace(b"+", b"-").replace(b"/", b"_") if state else b""
+    return f"{_PREFIX}{issuer}.{content.decode()}"
 
 
 def is_envelope(value: object) -> bool:
@@ -33,7 +36,7 @@ def is_envelope(value: object) -> bool:
 
 
 def new_id() -> str:
-    return os.urandom(12).hex()
+    return secrets.token_bytes(12).hex()
 
 
 def is_our_id(value: object) -> bool:

@@ -9,27 +9,29 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from ..diagnostics import Diagnostics
-from ..support.codec import dumps_text, loads_object
+from ..support.codec import Record, dumps_text, loads_object
 from .model import Call, Message, Request, Result, Text, Turn
 
 _NO_RESULT = "No result was recorded for this call. It may or may not have run."
 
 
-class HistoryRepair:
-    """Fills `request.history`. Afterwards every call has a legal, unique id, JSON arguments and a result."""
+class HistoryRepair(Record):
+    """Fills the history from the request's items.
 
-    def __init__(self, request: Request, is_legal: Callable[[str], object], depth: int, log: Diagnostics) -> None:
-        self._request = request
-        self._history = request.history
-        self._is_legal = is_legal
-        self._depth = depth
-        self._log = log
-        self._asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
-        self._twins: dict[str, deque[Call]] = {}  # later calls in that turn which repeat the id, in order
-        self._latest: Turn | None = None
-        self._first_open = 0  # the latest turn's calls before this one all have results
-        self._answered = 0
-        self.used_ids: set[str] = set()
+    Afterwards every call has a legal, unique id, JSON arguments and a result.
+    """
+
+    _request: Request
+    _history: list[Message | Turn]
+    _is_legal: Callable[[str], object]
+    _depth: int
+    _log: Diagnostics
+    _asked: dict[str, tuple[Turn, Call]] = {}  # by the client's call id, its latest use
+    _twins: dict[str, deque[Call]] = {}  # later calls in that turn which repeat the id, in order
+    _latest: Turn | None = None
+    _first_open: int = 0  # the latest turn's calls before this one all have results
+    _answered: int = 0
+    used_ids: set[str] = set()
 
     def run(self) -> None:
         history = self._history
@@ -43,7 +45,10 @@ class HistoryRepair:
                 if not _keep_content(item):
                     continue
                 if item.role != "assistant":
-                    self._add_message(item)
+                    if item.role == "system" and len(history) == 1:
+                        self._add_to_opening(item)
+                    else:
+                        history.append(item)
                     turn = None
                     continue
             if turn is None:
@@ -62,13 +67,12 @@ class HistoryRepair:
                 self._log.repaired("history.missing_result", self._request.path(call.at), "a result was supplied")
                 call.result = Result(call.id, [Text(_NO_RESULT)], call.at)
 
-    def _add_message(self, message: Message) -> None:
-        history = self._history
-        opening = history[0] if len(history) == 1 else None
-        if type(opening) is Message and opening.role == message.role == "system":
-            opening.parts += message.parts
+    def _add_to_opening(self, instructions: Message) -> None:
+        opening = self._history[0]
+        if type(opening) is Message and opening.role == "system":
+            opening.parts += instructions.parts
         else:
-            history.append(message)
+            self._history.append(instructions)
 
     def _add_call(self, turn: Turn, call: Call) -> None:
         turn.calls.append(call)

@@ -27,7 +27,7 @@ class Stream(Generic[Out]):
     """
 
     def __init__(
-        self, pipe: Pipe, framing: Framing, *, as_events: bool, pipe_for_json: Callable[[], Pipe] | None = None
+        self, pipe: Pipe, framing: Framing, as_events: bool, pipe_for_json: Callable[[], Pipe] | None = None
     ) -> None:
         """`framing` is the upstream's. `pipe_for_json` takes over if a whole body comes, which has no frames."""
         self._pipe_for_json = pipe_for_json

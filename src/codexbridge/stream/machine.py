@@ -47,7 +47,7 @@ class Machine(Moves):
     """With `hold_ending`, a good ending pauses the stream before the client is told of it."""
 
     def __init__(
-        self, context: Context, writer: Writer, on_terminal: TerminalHook | None = None, *, hold_ending: bool = False
+        self, context: Context, writer: Writer, on_terminal: TerminalHook | None = None, hold_ending: bool = False
     ) -> None:
         self.context = context
         self.writer = writer

@@ -4,6 +4,8 @@ Providers omit indexes, share them and move them; they omit, repeat and change i
 it is whole. A mistake here runs a command twice, or with half its arguments.
 """
 
+from msgspec import Struct
+
 from ...stream.arguments import spelled
 from ...stream.blocks import BraceScanner, CallBlock
 from ...stream.transcript import Transcript
@@ -15,18 +17,15 @@ _NOTHING = wire.Function()
 _MOST_PADDING = 16
 
 
-class CallSorter:
-    __slots__ = ("_in_one_piece", "_numbers", "_scanners", "_state", "_transcript", "_whole", "placeholders")
-
-    def __init__(self, transcript: Transcript, state: CarriedState) -> None:
-        self._transcript = transcript
-        self._state = state
-        # Each call's number, under its index, its id and the pair of them. The latest call's is also under None.
-        self._numbers: dict[int | str | tuple[int | None, str] | None, int] = {}
-        self._in_one_piece: set[int] = set()
-        self._scanners: dict[int, BraceScanner] = {}
-        self._whole: dict[int, Json | None] = {}  # the parsed arguments of each call whose outer brace has closed
-        self.placeholders: set[int] = set()  # calls that began with `{}`, which real arguments may replace
+class CallSorter(Struct):
+    _transcript: Transcript
+    _state: CarriedState
+    # Each call's number, under its index, its id and the pair of them. The latest call's is also under None.
+    _numbers: dict[int | str | tuple[int | None, str] | None, int] = {}
+    _in_one_piece: set[int] = set()
+    _scanners: dict[int, BraceScanner] = {}
+    _whole: dict[int, Json | None] = {}  # the parsed arguments of each call whose outer brace has closed
+    placeholders: set[int] = set()  # calls that began with `{}`, which real arguments may replace
 
     def read(self, piece: wire.ToolCall, *, first_in_chunk: bool, whole: bool) -> str | None:
         transcript, numbers = self._transcript, self._numbers
@@ -39,8 +38,13 @@ class CallSorter:
             arguments = "" if arguments is None else spelled(arguments)
         if not (name or arguments or piece.id or piece.extra_content):
             return None
-        number = None if whole else self._continued(piece, name, arguments, first_in_chunk)
-        if number is not None and arguments[:1] == "{" and self._is_whole(number, is_named_again=bool(name)):
+        number = None if whole or not numbers else self._continued(piece, name, arguments, first_in_chunk)
+        if (
+            number is not None
+            and arguments[:1] == "{"
+            and transcript.calls[number].said
+            and self._is_whole(number, is_named_again=bool(name))
+        ):
             if self._is_repeat(number, piece, name, arguments):
                 return None
             number = None if name or piece.id not in (None, "", transcript.calls[number].given_id) else number
@@ -51,7 +55,7 @@ class CallSorter:
             number = len(transcript.calls)
         if piece.extra_content:
             self._state.keep_for_call(number, piece.extra_content)
-        if is_new:
+        if is_new and (self._state.fields or self._state.saw_empty_reasoning):
             self._state.seal(before_call=True)
         numbers[piece.index] = numbers[None] = number
         if piece.id:

@@ -44,15 +44,16 @@ class ChatReader(Reader):
         self._citations: dict[tuple[str, int, int], Citation] = {}
 
     def read(self, data: bytes, event: bytes) -> str | None:
-        if event == b"error":
-            if "error" not in (loads_object(data) or ()):  # the client's SDK would not take it for one
-                raise read_error_body(data)
-            raise ReportedError(read_error_body(data))
+        if event:
+            if event == b"ping":
+                return None
+            if event == b"error":  # without the key `error`, the client's SDK would not take it for one
+                error = read_error_body(data)
+                raise ReportedError(error) if "error" in (loads_object(data) or ()) else error
         if len(data) < 16 and data.strip() == b"[DONE]":
             self._finish()
-        elif event != b"ping":
-            return self._read_chunk(loads_as(data, _CHUNK), data, False)
-        return None
+            return None
+        return self._read_chunk(loads_as(data, _CHUNK), data, False)
 
     def read_whole(self, body: bytes) -> None:
         chunk = loads_as(body, _CHUNK)
@@ -80,45 +81,55 @@ class ChatReader(Reader):
 
     def _read_chunk(self, chunk: reply_wire.Chunk, data: bytes, whole: bool) -> str | None:
         transcript = self.transcript
-        if not transcript.has_output:
+        if not transcript.is_started:
             transcript.start(chunk.model)
-        plain = not (chunk.error or chunk.x_groq or chunk.base_resp or chunk.message)
-        if chunk.usage or not plain:
+        if chunk.usage:
+            self._read_usage(chunk.usage)
+        has_more = chunk.error or chunk.x_groq or chunk.base_resp or chunk.message
+        if has_more:
             self._read_envelope(chunk, data)
+        if chunk.search_results or chunk.web_search or chunk.citations:
+            self._read_search_results(chunk)
+        if not chunk.choices:
             # We ask for usage on our own account. A client that did not may take a chunk with no choices for a fault.
-            self.needs_edit = self.context.adds_usage and not (chunk.choices or chunk.error)
-            if chunk.error:
-                self._flush()
-                raise ReportedError(read_error_body(data))
-        found = chunk.search_results or chunk.web_search or chunk.citations
-        if found and found != self._found:  # Perplexity repeats them in every chunk
-            self._found = found
-            urls = [reply_wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
-            self._note_sources(chunk.search_results or chunk.web_search or urls)
-        fragment = None
-        choices = chunk.choices or ()
-        for choice in choices:
+            self.needs_edit = self.context.adds_usage and bool(chunk.usage or has_more)
+            return None
+        for choice in chunk.choices:
+            fragment = None
             if choice.index:
-                transcript.context.log.dropped("output.choices", "choices", "only the first choice is translated")
-            elif choice.error:
+                self.context.log.dropped("output.choices", "choices", "only the first choice is translated")
+                continue
+            if choice.error:
                 raise read_error({"error": choice.error})
-            else:
-                if choice.delta and not (whole and choice.message):
-                    fragment = self._read_delta(choice.delta, whole)
-                elif choice.message and not transcript.has_output:  # in a stream, it can also repeat the deltas
-                    self._read_delta(choice.message, True)
-                if choice.finish_reason or choice.usage:
-                    self._read_finish(choice)
-        return fragment if plain and len(choices) == 1 else None
+            if choice.delta and not (whole and choice.message):
+                fragment = self._read_delta(choice.delta, whole)
+            elif choice.message and not transcript.has_output:  # in a stream, it can also repeat the deltas
+                self._read_delta(choice.message, True)
+            if choice.usage:
+                self._read_usage(choice.usage)
+            if choice.finish_reason:
+                self._read_finish(choice.finish_reason, choice.stop_reason)
+        return None if fragment is None or has_more or len(chunk.choices) > 1 else fragment
 
     def _read_envelope(self, chunk: reply_wire.Chunk, data: bytes) -> None:
-        """Raises the errors that are not under `error`. A Chat client's SDK would not notice those if forwarded."""
+        """An error that is not under `error` is not `Reported`, since a Chat client's SDK would not notice it."""
         groq = chunk.x_groq or _NO_GROQ
-        self._read_usage(chunk.usage or groq.usage)
+        if not chunk.usage:
+            self._read_usage(groq.usage)
         if chunk.message and not chunk.choices and not chunk.error:
             raise read_error_body(data)
         if groq.error or (chunk.base_resp and chunk.base_resp.get("status_code")):
             raise read_error(groq.error or chunk.base_resp)
+        if chunk.error:
+            self._flush()
+            raise ReportedError(read_error_body(data))
+
+    def _read_search_results(self, chunk: reply_wire.Chunk) -> None:
+        found = chunk.search_results or chunk.web_search or chunk.citations
+        if found != self._found:  # Perplexity repeats them in every chunk
+            self._found = found
+            urls = [reply_wire.Source(url) for url in chunk.citations or () if isinstance(url, str)]
+            self._note_sources(chunk.search_results or chunk.web_search or urls)
 
     def _read_usage(self, given: reply_wire.Usage | None) -> None:
         usage = read_usage(given) if given else None
@@ -126,16 +137,15 @@ class ChatReader(Reader):
         if usage and (usage.input_tokens or usage.output_tokens or not self.transcript.usage):
             self.transcript.set_usage(usage)
 
-    def _read_finish(self, choice: reply_wire.Choice) -> None:
-        self._read_usage(choice.usage)
+    def _read_finish(self, reason: str, stop: object) -> None:
         # Some gateways follow a `length` with a `stop`. The worse news stands.
-        if choice.finish_reason not in (None, "", "null") and self._is_clean():
-            self._finish_reason = choice.finish_reason
-            self.is_failing = self.context.forwards and is_unknown(choice.finish_reason, self.context)
-            self._stop_sequence = choice.stop_reason if isinstance(choice.stop_reason, str) else None
+        if reason != "null" and (self._finish_reason is None or self._is_clean()):
+            self._finish_reason = reason
+            self.is_failing = self.context.forwards and is_unknown(reason, self.context)
+            self._stop_sequence = stop if type(stop) is str else None
 
     def _is_clean(self) -> bool:
-        return self._finish_reason is None or reason_for(self._finish_reason, self.context) == "stop"
+        return reason_for(self._finish_reason or "stop", self.context) == "stop"
 
     def _read_delta(self, delta: reply_wire.Delta, whole: bool) -> str | None:
         """Returns the fragment, if the delta holds that and nothing else."""
@@ -201,8 +211,7 @@ class ChatReader(Reader):
     def _write_reasoning(self, text: str) -> str | None:
         """Reasoning in mid-line waits: it would split the answer, and clients keep only the last piece."""
         latest = self.transcript.latest
-        text_so_far = latest.said if latest is not None and latest.kind == "text" else b"\n"
-        if self._aside or not (text_so_far.endswith(b"\n") or text_so_far.isspace()):
+        if self._aside or (latest is not None and latest.kind == "text" and _is_in_mid_line(latest.said)):
             self._aside.append(text)
             return None
         return self.transcript.write("reasoning", text)
@@ -263,10 +272,15 @@ class ChatReader(Reader):
 
     def _finish(self) -> None:
         self._flush()
-        if self._finish_reason is None and not (self.transcript.has_output or self._has_unread_output):
-            raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
-        if self._finish_reason == "tool_calls" and not self.transcript.has_output:
-            raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.", fault="model")
+        if not self.transcript.has_output:
+            if self._finish_reason is None and not self._has_unread_output:
+                raise UpstreamError("The upstream ended its reply with no output and no finish reason.")
+            if self._finish_reason == "tool_calls":
+                raise UpstreamError("The upstream ended the turn to call a tool, but sent no call.", fault="model")
         if self._state.fields:
             self._state.seal(last=self._is_clean())
         self.transcript.finish(self._finish_reason or "stop", self._stop_sequence)
+
+
+def _is_in_mid_line(text: bytearray) -> bool:
+    return not (text.endswith(b"\n") or text.isspace())

@@ -19,7 +19,7 @@ from ...request.model import (
 )
 from ...request.options import write_options
 from ...request.paths import merge
-from ...support.codec import Json
+from ...support.codec import Json, Record
 from ..fields import objects_in, without_none
 from ..openai import schema_fields
 from .search import add_search
@@ -36,7 +36,9 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if request.streaming:
         body["stream"] = True
         body["stream_options"] = {"include_usage": True}
-    tools = [_function(tool) for tool in request.tools] + [tool.value for tool in request.hosted_tools]
+    tools = list(map(_function, request.tools))
+    if request.hosted_tools:
+        tools += [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:
         add_search(request.web_search, body, tools, request, profile, log)
     if tools:
@@ -97,12 +99,11 @@ def _rejoined(parts: list[Part]) -> list[Part]:
     return [Text("".join(pieces))]
 
 
-class _MessageWriter:
-    def __init__(self, request: Request, profile: Profile, log: Diagnostics) -> None:
-        self._request = request
-        self._profile = profile
-        self._log = log
-        self._messages: list[Json] = []
+class _MessageWriter(Record):
+    _request: Request
+    _profile: Profile
+    _log: Diagnostics
+    _messages: list[Json] = []
 
     def write(self) -> list[Json]:
         for entry in self._request.history:
@@ -204,7 +205,10 @@ class _MessageWriter:
             return part.text
         if all(type(part) is Text and not part.cache for part in parts):  # many providers take only a string
             return text_of(parts)
-        return [_marked(spell_part(part, self._profile), part.cache) for part in parts]
+        return list(map(self._part, parts))
+
+    def _part(self, part: Part) -> Json:
+        return _marked(spell_part(part, self._profile), part.cache)
 
 
 def _after_reasoning(reasoning: str, content: str | list[Json], *, in_tags: bool) -> str | list[Json]:

@@ -1,5 +1,7 @@
 """Gathers what a provider puts on its message and wants back: signatures, encrypted reasoning and their spelling."""
 
+from msgspec import Struct
+
 from ...stream.blocks import Block
 from ...stream.transcript import Transcript
 from ...support.codec import Json, check_depth
@@ -9,15 +11,12 @@ from ...support.codec import Json, check_depth
 CALL_EXTRAS = "$calls"
 
 
-class CarriedState:
-    __slots__ = ("_details", "_transcript", "echo", "fields", "saw_empty_reasoning")
-
-    def __init__(self, transcript: Transcript) -> None:
-        self._transcript = transcript
-        self.fields: Json = {}
-        self.saw_empty_reasoning = False
-        self._details: list[tuple[Json, str, list[str]]] = []  # each entry, the field that grows, and its pieces
-        self.echo: tuple[Block, int] | None = None  # the reasoning that the last entry repeats, and from where
+class CarriedState(Struct):
+    _transcript: Transcript
+    fields: Json = {}
+    saw_empty_reasoning: bool = False
+    _details: list[tuple[Json, str, list[str]]] = []  # each entry, the field that grows, and its pieces
+    echo: tuple[Block, int] | None = None  # the reasoning that the last entry repeats, and from where
 
     def keep_for_call(self, number: int, extra_content: Json) -> None:
         self.fields.setdefault(CALL_EXTRAS, {})[str(number)] = extra_content

@@ -9,7 +9,7 @@ from ...request.model import Call, File, Image, Message, Native, Part, Reasoning
 from ...request.options import write_options
 from ...request.paths import merge, value_at
 from ...request.schemas import without_root_union
-from ...support.codec import Json, dumps
+from ...support.codec import Json, Record, dumps
 from ...support.data_urls import inline_text, media_type
 from ..anthropic import GENEROUS_MAX_TOKENS, add_blocks, fit_thinking
 from ..fields import objects_in, without_none
@@ -24,7 +24,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     limit = min(profile.max_output_tokens or GENEROUS_MAX_TOKENS, _HIGHEST_UNASKED_LIMIT)
     body: Json = {"model": request.model, "max_tokens": limit}
     history = _HistoryWriter(request, log)
-    body |= history.write()
+    history.write(body)
     if request.streaming:
         body["stream"] = True
     tools = list(map(_tool, request.tools))
@@ -42,14 +42,13 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if "temperature" in request.options:
         _fit_sampling(request.options, log)
     write_options(body, request, profile, log)
-    is_prefill = body["messages"][-1]["role"] == "assistant"
     fit_thinking(
         body,
         body.get("max_tokens", GENEROUS_MAX_TOKENS),
         request,
         log,
         loop_is_unsigned=history.loop_is_unsigned,
-        is_prefill=is_prefill,
+        is_prefill=history.is_prefill,
     )
     if profile.cache_control:
         place_cache_marks(body, history.marked, may_add=not _places_own_marks(request, history.marked), log=log)
@@ -109,17 +108,17 @@ def sealed_blocks(state: Json) -> list[Json]:
     return [block for block in objects_in(state.get("blocks")) if str(block.get("type")).endswith(_SEALED_TYPES)]
 
 
-class _HistoryWriter:
-    def __init__(self, request: Request, log: Diagnostics) -> None:
-        self._request = request
-        self._log = log
-        self._messages: list[Json] = []
-        self.marked: list[Json] = []  # the blocks that carry the client's own cache marks
-        self.loop_is_unsigned = False
-        self._has_state = False
+class _HistoryWriter(Record):
+    _request: Request
+    _log: Diagnostics
+    _messages: list[Json] = []
+    marked: list[Json] = []  # the blocks that carry the client's own cache marks
+    loop_is_unsigned: bool = False
+    is_prefill: bool = False
+    _has_state: bool = False
 
-    def write(self) -> Json:
-        fields: Json = {"messages": self._messages}
+    def write(self, body: Json) -> None:
+        body["messages"] = self._messages
         loop_start: list[Json] | None = None
         for entry in self._request.history:
             if type(entry) is Turn:
@@ -127,17 +126,16 @@ class _HistoryWriter:
                 loop_start = (loop_start or blocks) if entry.calls else None
             elif type(entry) is Message:
                 blocks = list(map(self._block, entry.parts))
-                if entry is self._request.history[0] and entry.role == "system":
-                    fields["system"] = [block for block in blocks if block["type"] == "text"]
+                if entry.role == "system" and entry is self._request.history[0]:
+                    body["system"] = [block for block in blocks if block["type"] == "text"]
                     blocks = [block for block in blocks if block["type"] != "text"]
                 add_blocks(self._messages, "user", blocks)
         self.loop_is_unsigned = loop_start is not None and not loop_start[0]["type"].endswith("thinking")
         if self._has_state:
             self._drop_unanswered_server_calls()
-        last = self._messages[-1]["content"][-1]
-        if self._messages[-1]["role"] == "assistant" and last["type"] == "text":
+        self.is_prefill = self._messages[-1]["role"] == "assistant"
+        if self.is_prefill and (last := self._messages[-1]["content"][-1])["type"] == "text":
             last["text"] = last["text"].rstrip()  # a prefill cannot end in white space
-        return fields
 
     def _drop_unanswered_server_calls(self) -> None:
         """A paused turn can end in one. Anthropic refuses it once the user has spoken again."""
