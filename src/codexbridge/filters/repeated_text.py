@@ -19,16 +19,17 @@ class RepeatedText(Filter):
     _is_repeating: bool = False
 
     def write(self, block: Block, text: str) -> None:
-        last = self._last
-        if last and block is self._block and text.startswith(last) and (self._is_repeating or text != last):
-            self._extend(block, last, text)
-            return
-        if self._held:
-            self.release()
         if block is not self._block:
+            if self._held:
+                self.release()
             self._block, self._is_repeating = block, False
             self._last = "" if block.kind == "call" else text
-        elif last:
+        elif last := self._last:
+            if text.startswith(last) and (self._is_repeating or text != last):
+                self._extend(block, last, text)
+                return
+            if self._held:
+                self.release()
             self._last = ""
         self.next.write(block, text)
 

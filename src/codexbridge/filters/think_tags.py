@@ -41,15 +41,14 @@ class ThinkTags(Filter):
     _lone: LoneTag | None = None
 
     def write(self, block: Block, text: str) -> None:
-        if self._state == "done":
-            self.next.write(block, text)
-        elif block.kind == "text":
+        if block.kind == "text" and self._state != "done":
             self._write_text(block, text)
-        else:
-            if self._lone is not None:
-                self.release()
-            self._has_reasoned |= block.kind == "reasoning"
-            self.next.write(block, text)
+            return
+        if self._lone is not None:
+            self.release()
+        if block.kind == "reasoning":
+            self._has_reasoned = True
+        self.next.write(block, text)
 
     def release(self) -> None:
         if not self._held and self._lone is None:

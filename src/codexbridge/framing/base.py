@@ -87,7 +87,7 @@ class Framing:
         raise NotImplementedError
 
     def encode(self, events: list[Json]) -> bytes:
-        """The frames for a client's events."""
+        """The frames for a client's events, which are not empty. It may raise what `dumps_strictly` does."""
         raise NotImplementedError
 
     def terminated(self, rest: bytes) -> bytes:

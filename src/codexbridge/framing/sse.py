@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..errors import BridgeError
 from ..limits import DEFAULT_LIMITS
-from ..support.codec import Json, dump_lines, loads_object
+from ..support.codec import Json, dumps_strictly, loads_object
 from ..support.upstream_errors import read_error_body
 from .base import Event, Framing, Splitter, too_large
 
@@ -97,7 +97,7 @@ class _ServerSentEvents(Framing):
         return encode_sse(data.decode(errors="replace"), event=name)
 
     def encode(self, events: list[Json]) -> bytes:
-        return b"data: %b\n\n" % dump_lines(events)[:-1].replace(b"\n", b"\n\ndata: ")
+        return b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps_strictly, events))
 
     def holds_event(self, frames: bytes) -> bool:
         return frames.find(b"data:") >= 0  # `in` would first try these bytes as a number
@@ -111,7 +111,7 @@ class _NamedServerSentEvents(_ServerSentEvents):
     def encode(self, events: list[Json]) -> bytes:
         pieces: list[bytes] = []
         for event in events:
-            pieces += _head_for(event["type"]), dump_lines([event]), b"\n"
+            pieces += _head_for(event["type"]), dumps_strictly(event), b"\n\n"
         return b"".join(pieces)
 
 

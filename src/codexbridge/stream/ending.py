@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
@@ -41,6 +42,7 @@ _FINISH_REASONS = (
     | _meaning("content_filter", "content_filter content_filtered sensitive refusal safety recitation")
     | _meaning("content_filter", "prohibited_content blocklist spii guardrail_intervened")
 )
+_KIND = attrgetter("kind")
 _SAYS_FAILURE = re.compile("error|fail|abort|cancel|timeout|insufficient|malformed")
 _BLAMES_MODEL = re.compile("malformed|repetition|tool|function|language|no_image")
 _PHASES = {
@@ -89,7 +91,7 @@ class Ending(Struct, frozen=True):
     @property
     def refused(self) -> bool:
         """Whether the model refused in words."""
-        return any(block.kind == "refusal" for block in self.blocks)
+        return "refusal" in map(_KIND, self.blocks)
 
     def fail(self, message: str, *, code: str = "server_error", fault: Fault = "host") -> "Ending":
         """This ending, turned into a failure. Unless `fault` says so, it does not count against the provider."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from ..support.codec import dumps, escape_separators
+from ..support.codec import dumps_strictly, escape_separators
 from .blocks import Block, CallBlock
 from .moves import Moves, Passage
 from .reader import Reader
@@ -117,7 +117,9 @@ class Lane:
             except ValueError:
                 return None
             data, trigger = text.encode(), self._escape_trigger
-            spelled = escape_separators(dumps(text)[1:-1] if _BACKSLASH in spelled else spelled)
+            spelled = dumps_strictly(text)[1:-1]
+            if not data.isascii():
+                spelled = escape_separators(spelled)
         self.room = room
         self.last_frame = frame
         if trigger is not None and trigger.search(data):
@@ -145,7 +147,7 @@ class Lane:
 
     def remember_event(self, event: bytes, text: str, target: Block, writer: Writer) -> None:
         """Make a template of the one event that the fragment `text` became."""
-        literal = dumps(text)
+        literal = dumps_strictly(text)
         at = event.find(literal)
         if at < 0 or event.rfind(literal) != at:
             return
@@ -168,7 +170,7 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
     # With no escape and no replaced byte, the string that the reader read stands in the frame letter for letter.
     if block is None or len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
         return None
-    literal = dumps(text)
+    literal = dumps_strictly(text)
     json, _, after = frame.rpartition(b"}")
     json, frame_end = json.rstrip(b" "), after.lstrip(b" ")
     fixed = json.split(literal)

@@ -1,7 +1,9 @@
 """What a protocol provides to write a reply for its clients. Used as it is, a `Writer` writes nothing."""
 
+import json
+
 from ..request.context import Context
-from ..support.codec import Json
+from ..support.codec import Json, dumps, escape_separators
 from .blocks import Block, Citation
 from .ending import Ending
 
@@ -70,7 +72,11 @@ class Writer:
         if not events:
             return b""
         self.events = []
-        return self.context.framing.encode(events)
+        try:
+            frames = self.context.framing.encode(events)
+        except UnicodeEncodeError:  # half a character in an id, a name or an address
+            frames = self.context.framing.encode(json.loads(dumps(events)))
+        return frames if frames.isascii() else escape_separators(frames)
 
     def report_unwritten(self, block: Block) -> None:
         what = (block.data or {}).get("type") if block.kind == "native" else block.kind

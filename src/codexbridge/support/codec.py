@@ -35,8 +35,8 @@ def _as_json(value: object) -> object:
 
 
 _decode = msgspec.json.Decoder().decode
-_ENCODER = msgspec.json.Encoder(enc_hook=_as_json)
-_encode = _ENCODER.encode
+dumps_strictly = msgspec.json.Encoder(enc_hook=_as_json).encode
+"""Unlike `dumps`, it raises UnicodeEncodeError for a lone surrogate."""
 _SHORT, _LONG = 4096, 65536
 _USUAL_DEPTH = 14
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -88,18 +88,9 @@ def loads_as(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
 
 def dumps(value: object) -> bytes:
     try:
-        return _encode(value)
+        return dumps_strictly(value)
     except UnicodeEncodeError:
         return _dumps_mended(value)
-
-
-def dump_lines(values: list[Json]) -> bytes:
-    """Each value on a line of its own, at which no client would break it anywhere else."""
-    try:
-        lines = _ENCODER.encode_lines(values)
-    except UnicodeEncodeError:
-        lines = b"".join([dumps(value) + b"\n" for value in values])
-    return lines if lines.isascii() else escape_separators(lines)
 
 
 def escape_separators(data: bytes) -> bytes:

@@ -13,9 +13,10 @@ _LONGEST_MESSAGE = 4000
 _LONGEST_PAGE = 65536
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "-_.+/=\\%&#;"  # those of a key, and of escapes within it
 _LONGEST_HEARTBEAT = 80
-# These patterns are compiled on first use, since most processes see few errors.
+# These patterns are compiled on first use, since most processes see few errors. Those that classify an error get it
+# in lower case, which is several times quicker than ignoring case.
 _OVERFLOW = (
-    r"(?i)context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
+    r"context_length_exceeded|exceed_context_size|context_window_exceeded|maximum (context|prompt) length"
     r"|(prompt|input) (is )?too long|exceed\w{0,4} .{0,60}(context.(length|size|window|limit)|model token limit)"
     r"|context.(length|size|window).{0,40}exceed|input token count.{0,40}exceeds|range of input length"
     r"|prompt exceeds max length|reduce the length of the messages|too large for model with"
@@ -23,17 +24,17 @@ _OVERFLOW = (
     r"|context length of only|max_new_tokens. must be|prompt token count.{0,40}exceeds|prompt 超长"
     r"|input tokens exceeded"
 )
-_QUOTA = r"(?i)insufficient.(quota|balance)|usage_limit_reached|credit balance is too low|billing_error"
+_QUOTA = r"insufficient.(quota|balance)|usage_limit_reached|credit balance is too low|billing_error"
 _THROTTLING = (
-    r"(?i)too many (concurrent )?requests|rate.limit (was |has been )?(exceeded|reached|hit)|rate.limited|throttl"
+    r"too many (concurrent )?requests|rate.limit (was |has been )?(exceeded|reached|hit)|rate.limited|throttl"
     r"|(exceeded|reached|hit) .{0,30}rate limit|请求过于频繁"
 )
 _BAD_KEY = r"API key (not valid|expired)"  # Google says this with a 400
 _MODELS_MISTAKE = (
-    r"(?i)tool_use_failed|json_validate_failed|output_parse_failed|(failed to parse|error parsing) tool call"
+    r"tool_use_failed|json_validate_failed|output_parse_failed|(failed to parse|error parsing) tool call"
     r"|model produced invalid sequence"
 )
-_REFUSAL_CODE = r"(?i)policy|content.?filter|moderation|data.?inspection|usage_not_included|data_residency"
+_REFUSAL_CODE = r"policy|content.?filter|moderation|data.?inspection|usage_not_included|data_residency"
 _BAD_INPUT_CODE = r"(invalid|unsupported)_(prompt|request|value|param|argument)|.*image"
 _QUOTATION = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`"""
 _WAIT = r"(?i)(?:try again|retry) (?:in|after) (?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
@@ -92,12 +93,12 @@ def _classified(fields: Json, message: str, http_status: int | None) -> tuple[st
     kinds = [name[:100].lower() for name in names if isinstance(name, str) and not name.isdigit()]
     status = http_status or _status(fields, kinds)
     # A message may quote the request. One user's words must not make the provider look spent or busy to all.
-    own_words = " ".join([*kinds, re.sub(_QUOTATION, "", message)])
+    own_words = " ".join([*kinds, re.sub(_QUOTATION, "", message).lower()])
     if status == 402 or re.search(_QUOTA, own_words):
         return "insufficient_quota", status, "provider"
     if status == 429 or "rate_limit_exceeded" in kinds:  # Groq reports a token rate limit as 413
         return "rate_limit_exceeded", status, "provider"
-    if re.search(_OVERFLOW, " ".join([*kinds, message])):
+    if re.search(_OVERFLOW, " ".join([*kinds, message.lower()])):
         return "context_length_exceeded", 400, "request"
     if (http_status is None or http_status >= 500) and re.search(_THROTTLING, own_words):
         return "rate_limit_exceeded", 429, "provider"

@@ -106,6 +106,8 @@ class CallSorter(Struct):
     def _is_whole(self, number: int, *, is_named_again: bool) -> bool:
         """A stray quote can make braces seem closed, so arguments that do not parse need a second sign."""
         said = self._transcript.calls[number].said
+        if not said:
+            return False
         scanner = self._scanners.setdefault(number, BraceScanner())
         if not scanner.has_closed(said) or said[scanner.end : scanner.end + _MOST_PADDING].strip():
             return False

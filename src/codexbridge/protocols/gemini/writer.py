@@ -8,7 +8,7 @@ from ...request.envelope import seal
 from ...stream.blocks import Block, CallBlock
 from ...stream.ending import Ending, Usage
 from ...stream.writer import Writer
-from ...support.codec import Json, dump_lines
+from ...support.codec import Json, dumps, escape_separators
 from .framing import ARRAY
 from .grounding import write_grounding
 from .signatures import WHOLE_PART, Carried, pack
@@ -118,7 +118,7 @@ class GeminiWriter(Writer):
             return opening + super().take_bytes(ending)
         # Gemini CLI notices an error only if it comes last and unframed. An array's last element has no comma.
         self.end(ending)
-        last = dump_lines([self.events.pop()]).rstrip()
+        last = escape_separators(dumps(self.events.pop()))
         return opening + super().take_bytes() + last + (b"]" if self.context.framing is ARRAY else b"\n")
 
     def _chunk(self, parts: list[Json]) -> Json:

@@ -158,6 +158,8 @@ class MessagesWriter(Writer):
 
 def _estimated_tokens(request: bytes) -> int:
     """By size alone, to be quick. A long stretch of ASCII with no space or quote is an image or a signature."""
+    if len(request) <= _STRETCH:
+        return len(request) // _BYTES_PER_TOKEN
     size = 0
     for at in range(0, len(request), _STRETCH):
         stretch = request[at : at + _STRETCH]
