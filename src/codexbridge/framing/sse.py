@@ -18,7 +18,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _RETRY = re.compile(rb" ?[0-9]{1,18}")
 _COMMENT = re.compile(rb":[^\r\n]*\n\n")
 _CR, _LF = b"\r\n"
-_LONGEST_USUAL_HEAD = 99
+_MOST_NAMES = 256
 
 
 class ServerSentEvent(Struct, frozen=True):
@@ -77,9 +77,7 @@ class _ServerSentEvents(Framing):
         head, _, rest = chunk.partition(b"data: ")
         data, _, end = rest.partition(b"\n")
         if end == b"\n" and _CR not in chunk:
-            if not head:
-                return data, b""
-            if len(head) < _LONGEST_USUAL_HEAD and (name := _name_in(head)):
+            if (name := _NAME_IN[head]) is not None:
                 return data, name
         elif end == b"\r\n" and not head and data.find(_CR) == len(data) - 1 > 0:  # Google ends its lines with CRLF
             return data[:-1], b""
@@ -125,10 +123,17 @@ def _head_for(name: str) -> bytes:
     return f"event: {name}\ndata: ".encode()
 
 
-@lru_cache(256)
-def _name_in(head: bytes) -> bytes | None:
-    found = re.fullmatch(rb"event: (.*)\n", head)
-    return found[1] if found else None
+class _NamesByHead(dict[bytes, bytes | None]):
+    """The event's name in what stands before a frame's data, or None if there is more than that."""
+
+    def __missing__(self, head: bytes) -> bytes | None:
+        found = re.fullmatch(rb"event: (.{1,99})\n", head)
+        if found and len(self) < _MOST_NAMES:
+            self[head] = found[1]
+        return found[1] if found else None
+
+
+_NAME_IN = _NamesByHead({b"": b""})
 
 
 def _fields_of(frame: bytes) -> dict[bytes, bytes]:

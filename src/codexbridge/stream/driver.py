@@ -76,8 +76,7 @@ class Stream(Generic[Out]):
     def feed(self, chunk: bytes) -> Out:
         """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
         if type(chunk) is bytes and self._is_between_frames:  # most chunks are exactly one frame
-            lane = self._lane
-            if lane is not None and (found := lane.read(chunk)):
+            if (lane := self._lane) is not None and (found := lane.read(chunk)):
                 return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
             if event := self._framing.lone_event(chunk):
                 self._body = None
@@ -136,9 +135,9 @@ class Stream(Generic[Out]):
             self._is_unterminated = True
             outputs.append(self._read(rest, None))
         self._leave_lane()
-        if error is None and not self._is_over():
+        if error is None and not self._transcript.is_over:
             self._read_to_end(body)
-        if not self._is_over():
+        if not self._transcript.is_over:
             cause = "broke off before its end" if self._transcript.is_started else "holds no event of its protocol"
             self._fail(interrupted(error or f"The upstream's reply {cause}."))
         return self._join([*outputs, self._take()])
@@ -169,9 +168,6 @@ class Stream(Generic[Out]):
         output = self._forwarder or self._machine.writer
         self._take_output: Callable[[Ending | None], Out]
         self._take_output = output.take_events if self._as_events else output.take_bytes  # type: ignore[assignment]
-
-    def _is_over(self) -> bool:
-        return self._transcript.is_over or self._machine.ending is not None
 
     def _feed_pieces(self, chunk: bytes) -> Out:
         if not isinstance(chunk, bytes | bytearray):
@@ -210,7 +206,7 @@ class Stream(Generic[Out]):
         """The general path. `event` is what the frame holds, if that is known already."""
         if self._lane is not None:
             self._leave_lane()
-        if self._transcript.is_over or self._machine.ending is not None:
+        if self._transcript.is_over:
             if self._forwarder is not None and len(frame) <= self._limits.event_bytes:
                 self._forwarder.keep_trailing(frame, terminated=not self._is_unterminated)
             return self._take()
@@ -260,7 +256,7 @@ class Stream(Generic[Out]):
         try:
             if whole_body:
                 self._reader.read_whole(whole_body)
-            if not self._is_over():
+            if not self._transcript.is_over:
                 self._reader.end()
         except Exception as fault:
             self._fail(_cause_of(fault, whole_body or b""))

@@ -217,10 +217,8 @@ class Machine(Moves):
     def _advance(self, clean_end: bool = False) -> None:
         """Close and open blocks for as long as nothing holds them up."""
         queue = self._queue
-        while True:
+        while queue or (self.open is not None and self.open.ended):
             if (block := self.open) is not None:
-                if not (queue or block.ended):
-                    return
                 if type(block) is CallBlock:
                     if not self._settle(block, final=clean_end or (block.ended and bool(queue))):
                         return

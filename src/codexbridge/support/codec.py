@@ -51,7 +51,7 @@ def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> A
         value = _decode(data)
     except (ValueError, RecursionError):
         value = _second_reading(data, depth)
-    if len(data) > 2 * depth and _may_be_deeper(data, depth):
+    if len(data) > 2 * depth and may_be_deeper(data, depth):
         check_depth(value, depth)
     return value
 
@@ -116,6 +116,11 @@ def mend(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _SURROGATE.search(text) else text
 
 
+def may_be_deeper(data: bytes | bytearray | str, depth: int) -> bool:
+    """A short text seldom has enough brackets, and counting them is quicker than walking its value."""
+    return isinstance(data, str) or len(data) > _SHORT or data.count(b"{") + data.count(b"[") > depth
+
+
 def check_depth(value: object, depth: int) -> None:
     """Raise ValueError if lists and objects are nested more than `depth` deep."""
     level: list[Any] = [value]
@@ -142,11 +147,6 @@ def _shallow_decoder() -> msgspec.json.Decoder[Any]:
     for _ in range(_USUAL_DEPTH - 1):  # with lists directly in lists too, the type would be far too large
         shallower, deeper = deeper, scalar | GenericAlias(dict, (str, deeper | GenericAlias(list, shallower)))
     return msgspec.json.Decoder(deeper)
-
-
-def _may_be_deeper(data: bytes | bytearray | str, depth: int) -> bool:
-    """A short text seldom has enough brackets, and counting them is quicker than walking its value."""
-    return isinstance(data, str) or len(data) > _SHORT or data.count(b"{") + data.count(b"[") > depth
 
 
 def _second_reading(data: bytes | bytearray | str, depth: int) -> Any:

@@ -39,12 +39,7 @@ class CallSorter(Struct):
         if not (name or arguments or piece.id or piece.extra_content):
             return None
         number = None if whole or not numbers else self._continued(piece, name, arguments, first_in_chunk)
-        if (
-            number is not None
-            and arguments[:1] == "{"
-            and transcript.calls[number].said
-            and self._is_whole(number, is_named_again=bool(name))
-        ):
+        if number is not None and arguments[:1] == "{" and self._is_whole(number, is_named_again=bool(name)):
             if self._is_repeat(number, piece, name, arguments):
                 return None
             number = None if name or piece.id not in (None, "", transcript.calls[number].given_id) else number

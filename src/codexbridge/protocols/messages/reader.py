@@ -9,13 +9,14 @@ from ...stream.blocks import Block, Citation
 from ...stream.ending import Usage, is_unknown
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
-from ...support.codec import Json, check_depth, loads_as, loads_object
+from ...support.codec import Json, check_depth, loads_as, loads_object, may_be_deeper
 from ...support.upstream_errors import read_error_body
 from ...support.wrappers import unwrapped
 from . import reply_wire, wire
 
 _EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False, float_hook=exact_number)
 _REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False, float_hook=exact_number)
+_MODELS_BLOCKS = frozenset(("text", "thinking", "redacted_thinking", "tool_use"))  # the others are the server's
 _CUT_SHORT = ("max_tokens", "refusal", "model_context_window_exceeded")
 
 
@@ -65,9 +66,9 @@ class MessagesReader(Reader):
         if name == "content_block_stop":
             self._stop(given.index)
         elif name == "content_block_start" and given.content_block is not None:
-            self._start(given.index, given.content_block)
+            self._start(given.index, given.content_block, data)
         elif name == "message_start" and isinstance(given.message, reply_wire.Reply):
-            self._read_message(given.message)
+            self._read_message(given.message, data)
         elif name == "message_delta":
             if given.delta is not None:
                 self._read_stop(given.delta)
@@ -89,18 +90,18 @@ class MessagesReader(Reader):
             reply = loads_as(inner, _REPLY)
         if reply.content is None:
             raise read_error_body(body)
-        self._read_message(reply)
+        self._read_message(reply, body)
         self._finish()
 
     def end(self) -> None:
         if self._stop_reason is not None:
             self._finish()
 
-    def _read_message(self, reply: reply_wire.Reply) -> None:
+    def _read_message(self, reply: reply_wire.Reply, data: bytes) -> None:
         self.transcript.start(reply.model)
         blocks = reply.content or []
         for block in blocks:
-            self._start(None, block)
+            self._start(None, block, data)
             # A reply that hit the limit ends in a call whose input is whatever had parsed so far.
             if block is blocks[-1] and block.get("type") == "tool_use" and reply.stop_reason in _CUT_SHORT:
                 break
@@ -137,52 +138,62 @@ class MessagesReader(Reader):
         requests = told.get("web_search_requests")
         return max(len(self._queries), requests if type(requests) is int else 0)
 
-    def _start(self, index: int | None, raw: Json) -> _Entry:
+    def _start(self, index: int | None, raw: Json, data: bytes) -> _Entry:
+        """`data` is the JSON in which the block came."""
         transcript, block = self.transcript, msgspec.convert(raw, wire.Block)
-        transcript.start()
+        if not transcript.is_started:
+            transcript.start()
         self._started += 1
         self._entries[index] = entry = _Entry(self._started, block, raw)
-        if self._server_blocks and block.type in ("text", "thinking", "redacted_thinking", "tool_use"):
+        kind = block.type
+        if kind not in _MODELS_BLOCKS:
+            if may_be_deeper(data, self.context.limits.depth):
+                check_depth(raw, self.context.limits.depth)
+            return entry
+        if self._server_blocks:
             self._seal_server_blocks()
-        if block.type == "text":
+        if kind == "text":
             transcript.may_be_empty = True
             if (latest := transcript.latest) is not None and latest.kind == "text":
                 entry.text_before, entry.bytes_before = latest, len(latest.said)
-            if isinstance(block.citations, list):
+            if type(block.citations) is list:
                 entry.citations += block.citations
             if block.text:
                 transcript.write("text", block.text)
-        elif block.type == "thinking" and block.thinking:
-            transcript.write("reasoning", block.thinking, entry.key)
-        elif block.type == "tool_use":
+        elif kind == "tool_use":
             transcript.call(entry.key, block.id, block.name, None)
+        elif kind == "thinking" and block.thinking:
+            transcript.write("reasoning", block.thinking, entry.key)
         return entry
 
     def _read_delta(self, index: int | None, delta: reply_wire.Delta) -> str | None:
-        entry = self._entries.get(index)
-        if entry is None:
-            if delta.partial_json:
-                raise ValueError("arguments came for a block that is not open")
-            entry = self._start(index, {"type": "text" if delta.text else "thinking"})
+        if index in self._entries:
+            entry = self._entries[index]
+        elif delta.partial_json:
+            raise ValueError("arguments came for a block that is not open")
+        else:
+            entry = self._start(index, {"type": "text" if delta.text else "thinking"}, b"")
         if delta.text:
             return self.transcript.write("text", delta.text)
-        if delta.partial_json and entry.start.type == "tool_use":
-            return self.transcript.call(entry.key, None, None, delta.partial_json)
-        if delta.thinking:
+        if delta.partial_json:
+            if entry.start.type == "tool_use":
+                return self.transcript.call(entry.key, None, None, delta.partial_json)
+            entry.pieces.append(delta.partial_json)
+        elif delta.thinking:
             return self.transcript.write("reasoning", delta.thinking, entry.key)
+        elif delta.citation:
+            entry.citations.append(delta.citation)
+        elif piece := delta.signature or delta.content:
+            entry.pieces.append(piece)
         if delta.encrypted_content:
             entry.raw["encrypted_content"] = delta.encrypted_content
-        if delta.citation:
-            entry.citations.append(delta.citation)
-        elif piece := delta.signature or delta.partial_json or delta.content:
-            entry.pieces.append(piece)
         return None
 
     def _stop(self, index: int | None) -> None:
-        entry, transcript = self._entries.pop(index, None), self.transcript
+        entry = self._entries.pop(index, None)
         if entry is None:
             return
-        block, streamed = entry.start, "".join(entry.pieces)
+        transcript, block = self.transcript, entry.start
         if block.type == "text":
             if entry.citations:
                 self._cite(entry)
@@ -194,14 +205,13 @@ class MessagesReader(Reader):
         elif block.type == "thinking":
             latest = transcript.latest
             thought = latest.said.decode() if latest is not None and latest.key == entry.key else ""
-            if signature := streamed or block.signature:
-                transcript.seal(
-                    {"blocks": [{"type": "thinking", "thinking": thought, "signature": signature}]}, entry.key
-                )
+            if signature := "".join(entry.pieces) or block.signature:
+                signed = {"type": "thinking", "thinking": thought, "signature": signature}
+                transcript.seal({"blocks": [signed]}, entry.key)
         elif block.type == "redacted_thinking":
             transcript.seal({"blocks": [{"type": block.type, "data": block.data}]}, entry.key)
         else:
-            self._keep_server_block(block, entry.raw, streamed)
+            self._keep_server_block(block, entry.raw, "".join(entry.pieces))
 
     def _cite(self, entry: _Entry) -> None:
         latest = self.transcript.latest
@@ -223,9 +233,10 @@ class MessagesReader(Reader):
         return characters
 
     def _keep_server_block(self, block: wire.Block, raw: Json, streamed: str) -> None:
-        if streamed:
-            raw |= {"content": streamed} if block.type == "compaction" else {"input": loads_object(streamed) or {}}
-        check_depth(raw, self.context.limits.depth)
+        if streamed and block.type == "compaction":
+            raw["content"] = streamed
+        elif streamed:
+            raw["input"] = loads_object(streamed.encode(errors="backslashreplace"), self.context.limits.depth - 1) or {}
         self._server_blocks.append(raw)
         if block.type == "server_tool_use":
             self._queries[block.id] = str((raw.get("input") or {}).get("query", ""))
