@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codexbridge import Bridge, Limits, Profile
-from codexbridge.stream import driver, lane
+from codexbridge.stream import driver
+from codexbridge.support.codec import dumps
 from codexbridge.testing import CLIENT_PROTOCOLS, QUIRKS, Call, Reasoning, Turn, Usage, opening, render
 from codexbridge.testing.strategies import chunkings, corruptions
 
@@ -96,7 +97,7 @@ def streams(draw, protocol):
         frames = list(map(echoed, frames))
     for _ in range(draw(st.integers(0, 8))):
         at = draw(st.integers(0, len(frames) - 1))
-        word = st.sampled_from(HOSTILE).map(lambda text: lane.dumps(text)[1:-1]) | st.sampled_from(SPELLINGS)
+        word = st.sampled_from(HOSTILE).map(lambda text: dumps(text)[1:-1]) | st.sampled_from(SPELLINGS)
         frames[at] = draw(
             st.one_of(
                 word.map(lambda new, at=at: re.sub(rb'"(ab|ba)"', lambda _: b'"%b"' % new, frames[at])),

@@ -1,10 +1,15 @@
 """Each shortcut gives what the long way would."""
 
 import json
+from itertools import pairwise
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from codexbridge import Bridge, SSEDecoder
+from codexbridge.filters import json_mender
 from codexbridge.filters.json_mender import JsonMender
 from codexbridge.filters.shapes import Shape
 from codexbridge.support.codec import loads
@@ -43,6 +48,39 @@ def test_arguments_are_mended_alike_whole_and_letter_by_letter(arguments):
         return "".join([*map(mender.feed, fragments), mender.close()]), mender.mends
 
     assert mended([arguments]) == mended(arguments)
+
+
+KINDS = {"n": "integer", "s": "string", "b": "boolean", "l": "array", "o": "object"}
+SCRAPS = st.sampled_from([*'"\\,.:[]{} \n015-xé\ufeff', ".0", "true", "false", "t", "null", "\\u0031", '\\"', "1.5"])
+VALUES = st.lists(SCRAPS, max_size=4).map("".join)
+MEMBERS = st.tuples(st.sampled_from(list(KINDS)), VALUES | VALUES.map('"{}"'.format) | VALUES.map("[{}]".format))
+
+
+@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@given(st.lists(MEMBERS, max_size=3), st.sampled_from(["}", ",}", ", }", ""]), st.sets(st.integers(1, 40)))
+def test_skimming_mends_just_what_reading_every_fragment_would(members, end, cuts):
+    arguments = "{" + ", ".join(f'"{key}":{value}' for key, value in members) + end
+    places = sorted({0, len(arguments), *(cut for cut in cuts if cut < len(arguments))})
+
+    def mended():
+        schema = {"properties": {key: {"type": kind} for key, kind in KINDS.items()}}
+        mender = JsonMender(Shape.of_arguments(schema))
+        text = "".join(mender.feed(arguments[start:end]) for start, end in pairwise(places))
+        return text + mender.close(), mender.mends
+
+    skimmed = mended()
+    with mock.patch.object(json_mender, "_may_need_mending", return_value=True):
+        assert mended() == skimmed
+
+
+@pytest.mark.parametrize("upstream", ["chat", "messages"])
+def test_chunks_may_be_bytearrays(upstream):
+    frames = render(Turn("word " * 50), upstream, fragment=5)
+    body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Go."}], "max_tokens": 9}
+    bridge = Bridge("messages", upstream, clock=lambda: 1.0, ids=lambda: "1")
+    as_bytes, as_arrays = bridge.begin(body).stream(), bridge.begin(body).stream()
+    assert [as_arrays.feed(bytearray(frame)) for frame in frames] == list(map(as_bytes.feed, frames))
+    assert as_arrays.ending.reason == "stop"
 
 
 def test_a_comment_is_no_event_but_empty_data_is():

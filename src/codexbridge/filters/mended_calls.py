@@ -6,7 +6,7 @@ from ..errors import UpstreamError
 from ..stream.blocks import Block, CallBlock
 from ..stream.moves import Filter, Passage
 from ..support.codec import Record
-from .json_mender import ENDS_PLAIN_STRING, JsonMender
+from .json_mender import ENDS_PLAIN_STRING, MAY_NEED_MENDING, JsonMender
 from .shapes import Shape
 from .text_calls.typed import offered_name
 
@@ -55,7 +55,7 @@ class MendedCalls(Filter):
         passage = self.next.passage(block)
         if passage is None or block not in self._calls:
             return passage
-        return passage.unless_escaped(ENDS_PLAIN_STRING) if self._calls[block].is_in_plain_string else None
+        return self._calls[block].narrowed(passage)
 
     def _mend_name(self, call: CallBlock) -> None:
         if len(call.name) > _LONGEST_NAME:
@@ -98,13 +98,18 @@ class _Arguments(Record):
     _joined: JsonMender | None = None  # tries the ordinary reading, while that may still be the right one
 
     @property
-    def is_in_plain_string(self) -> bool:
-        return self._mender is not None and self._mender.is_in_plain_string and not self._snapshot
-
-    @property
     def mends(self) -> list[str]:
         mends = self._mender.mends if self._mender else []
         return [*mends, "fragments that repeated all before them were read once"] if self._snapshot else mends
+
+    def narrowed(self, passage: Passage) -> Passage | None:
+        """The part of a passage in which nothing would be mended."""
+        mender = self._mender
+        if mender is None or self._snapshot:
+            return None
+        if mender.is_in_plain_string:
+            return passage.unless_escaped(ENDS_PLAIN_STRING)
+        return passage.recorded_in(mender.unread).unless(MAY_NEED_MENDING) if mender.may_skim else None
 
     def begin(self, shape: Shape | None) -> str:
         if self._mender is not None:

@@ -106,7 +106,8 @@ class ThinkTags(Filter):
             if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
                 self._held = text
                 return ""
-        self._lone = None if self._has_reasoned else await_lone_tag(self.context, self._habits)
+        if not self._has_reasoned:
+            self._lone = await_lone_tag(self.context, self._habits)
         return text
 
     def _sort(self, lone: LoneTag, text: str) -> str:

@@ -125,7 +125,7 @@ class Stream(Generic[Out]):
     def end_input(self, error: BaseException | str | None = None) -> Out:
         """End the input, but leave any `hold` in place. Pass `error` if the link broke."""
         if self._is_told and self._is_between_frames:
-            return self._take()
+            return self._take_output(None)
         body = bytes(self._body) if self._body and self._is_whole else None
         self._body, outputs = None, []
         if body and self._framing.is_frames_after_all(body):

@@ -46,6 +46,15 @@ _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_tr
 class Machine(Moves):
     """With `hold_ending`, a good ending pauses the stream before the client is told of it."""
 
+    usage: Usage | None = None
+    context_tokens: int | None = None
+    overruled = False  # the failure is ours, and not what the upstream said
+    last_written: str | None = None  # the last fragment that the writer got
+    first_output_at: float | None = None
+    ended_at: float | None = None
+    _latest: Block | None = None
+    _open_calls = 0
+
     def __init__(
         self, context: Context, writer: Writer, on_terminal: TerminalHook | None = None, hold_ending: bool = False
     ) -> None:
@@ -54,25 +63,18 @@ class Machine(Moves):
         self.phase = Phase.IDLE
         self.blocks: list[Block] = []  # those that the writer has been told of
         self.open: Block | None = None
-        self.last_written: str | None = None  # the last fragment that the writer got
-        self.usage: Usage | None = None
-        self.context_tokens: int | None = None
         self.ending: Ending | None = None
         self.hold: Hold | None = None
-        self.overruled = False  # the failure is ours, and not what the upstream said
-        self.first_output_at: float | None = None
-        self.ended_at: float | None = None
         self._on_terminal = on_terminal
         self._holds_ending = hold_ending
-        self._latest: Block | None = None
         self._queue: deque[Block] = deque()
-        self._open_calls = 0
         self._has_calls = False
         self._call_ids: set[str] = set()
 
     def start(self, model: str | None = None) -> None:
         self.phase = self.check("start")
-        self.context.model = self.context.model or model or ""
+        if model and not self.context.model:
+            self.context.model = model
         self.writer.start()
 
     def ensure_started(self, model: str | None = None) -> None:
@@ -87,7 +89,7 @@ class Machine(Moves):
             if self._queue and type(block) is CallBlock and "}" in text and _has_just_closed(block):
                 self._advance()
         elif not block.closed:
-            block.content += text.encode()
+            block.content.extend(text.encode())
         elif not text.isspace():
             raise UpstreamError("The upstream added to a call's arguments after they were whole.", fault="model")
 

@@ -65,15 +65,6 @@ def loads_object(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.dept
     return value if type(value) is dict else None
 
 
-def is_json(text: str) -> bool:
-    """Whether `text` is JSON by the strictest reading."""
-    try:
-        _decode(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
 def loads_as(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     """Parse an upstream's JSON into wire structs, or raise ValueError.
 

@@ -17,8 +17,8 @@ def has_other_shapes(body: Json) -> bool:
         return True
     if "tools" in body and any(map(_is_flat, objects_in(body["tools"]))):
         return True
-    for message in objects_in(body["messages"]):
-        if type(content := message.get("content")) is list and _has_other_parts(content):
+    for message in body["messages"] if type(body["messages"]) is list else ():
+        if type(message) is dict and type(content := message.get("content")) is list and _has_other_parts(content):
             return True
     return False
 
