@@ -3,7 +3,6 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ..errors import UpstreamError
@@ -11,8 +10,10 @@ from ..errors import UpstreamError
 _BLANK = b"[redacted]"
 _SHORTEST = 8  # blanking a dummy key such as "x" would only garble the message
 # Any other header or query parameter may hold a secret. Clients act on errors and headers that repeat these.
-_PUBLIC = """accept alt content-type http-referer originator user-agent x-title *-beta *-version
-    session?id thread-id x-codex-* x-openai-subagent x-openai-internal-*""".split()
+_PUBLIC = (
+    "(?i)accept|alt|content-type|http-referer|originator|user-agent|x-title|.*-beta|.*-version"
+    "|session.id|thread-id|x-codex-.*|x-openai-subagent|x-openai-internal-.*"
+)
 _BETWEEN_PARTS = r"""[\s;,="']+"""  # of a value such as `Bearer KEY`, a list of cookies, or JSON
 
 
@@ -45,18 +46,20 @@ def _secrets(url: str, headers: Mapping[str, str]) -> list[str]:
 
 
 def _credentials(url: str, headers: Mapping[str, str]) -> Iterator[str]:
-    try:
-        parts = urlsplit(url)
-    except ValueError:  # nothing can have been sent to it
-        parts = urlsplit("")
-    user, password = unquote(parts.username or ""), unquote(parts.password or "")
-    if user or password:  # HTTP clients turn these into a Basic header
-        pair = f"{user}:{password}"
-        yield from (user, password, pair, b64encode(pair.encode()).decode().rstrip("="))
-    # A plus sign in a query may stand for itself or for a space.
-    query = [*parse_qsl(parts.query), *parse_qsl(parts.query.replace("+", "%2B"))]
-    for name, value in [*headers.items(), *query]:
-        if not any(fnmatchcase(name.lower(), pattern) for pattern in _PUBLIC):
+    fields = list(headers.items())
+    if "@" in url or "?" in url:
+        try:
+            parts = urlsplit(url)
+        except ValueError:  # nothing can have been sent to it
+            parts = urlsplit("")
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        if user or password:  # HTTP clients turn these into a Basic header
+            pair = f"{user}:{password}"
+            yield from (user, password, pair, b64encode(pair.encode()).decode().rstrip("="))
+        # A plus sign in a query may stand for itself or for a space.
+        fields += [*parse_qsl(parts.query), *parse_qsl(parts.query.replace("+", "%2B"))]
+    for name, value in fields:
+        if not re.fullmatch(_PUBLIC, name):
             yield from value.split()
             yield from re.split(_BETWEEN_PARTS, value)
 

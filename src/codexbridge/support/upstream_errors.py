@@ -37,7 +37,7 @@ _MODELS_MISTAKE = (
 _REFUSAL_CODE = r"policy|content.?filter|moderation|data.?inspection|usage_not_included|data_residency"
 _BAD_INPUT_CODE = r"(invalid|unsupported)_(prompt|request|value|param|argument)|.*image"
 _QUOTATION = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`"""
-_WAIT = r"(?i)(?:try again|retry) (?:in|after) (?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
+_WAIT = r"(?:try again|retry) (?:in|after) (?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?) ?(ms|s)"
 _HEARTBEAT = rb'(?i)\s*(:.*|null|\[\]|""|["\[]?(ping|pong|keep.?alive|heart.?beat)["\]]?)?\s*'
 # An error inside a 200 stream has no status of its own. These are the kinds of OpenAI, Anthropic, Google and AWS.
 _KINDS_BY_STATUS = {
@@ -67,7 +67,7 @@ def read_error_body(
     except ValueError:
         found = _readable(clipped(body[: _LONGEST_PAGE + 1].decode(errors="replace"), _LONGEST_PAGE))
     error = read_error(found or f"The upstream answered {status or 200} with an empty body.", status)
-    if (wait := _wait_in_headers(headers or {}, now)) is not None:
+    if headers and (wait := _wait_in_headers(headers, now)) is not None:
         error.retry_after = wait
     return error
 
@@ -127,10 +127,10 @@ def clipped(text: str, length: int) -> str:
 
 def _message(fields: Json) -> str:
     metadata, param = fields.get("metadata"), fields.get("param")
-    sources = [fields.get(key) for key in ("message", "Message", "error", "detail", "msg", "status_msg", "details")]
+    sources = list(map(fields.get, ("message", "Message", "error", "detail", "msg", "status_msg", "details")))
     sources.append(metadata.get("raw") if isinstance(metadata, dict) else None)  # OpenRouter
     sources.append(param if isinstance(param, str) and " " in param else None)  # Xiaomi
-    return ": ".join(dict.fromkeys(filter(None, map(_words, sources))))
+    return ": ".join(dict.fromkeys(filter(None, map(_words, filter(None, sources)))))
 
 
 def _words(value: Any) -> str:
@@ -148,7 +148,7 @@ def _words(value: Any) -> str:
 
 def _readable(text: str) -> str:
     """`text`, or the gist of it if it is a web page."""
-    if not re.search(r"<(!doctype|html)", text[:2000], re.IGNORECASE):
+    if "<" not in text or not re.search(r"<(!doctype|html)", text[:2000], re.IGNORECASE):
         return text.strip()
     title = re.search(r"<title[^<>]*>([^<]+)", text, re.IGNORECASE)
     gist = title[1] if title else re.sub(r"<[^<>]*>", " ", text)
@@ -170,7 +170,7 @@ def _wait_in(message: str, fields: Json) -> float | None:
     delays = [
         f"retry in {detail['retryDelay']} " for detail in details if isinstance(detail, dict) and "retryDelay" in detail
     ]
-    if not (wait := re.search(_WAIT, "".join([*delays, message]))):
+    if not (wait := re.search(_WAIT, "".join([*delays, message]).lower())):
         return None
     return 60 * int(wait[1] or 0) + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
 

@@ -22,6 +22,7 @@ from .usage import read_usage
 
 # Not strict, so that a count sent as 12.0 or an index as "0" is read for what it means.
 _CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False, float_hook=exact_number)
+_PARTS = list[wire.Part]
 _NO_GROQ = reply_wire.Groq()
 _RUNNING_COUNTS = (b'"completion_tokens":', b'"total_tokens":', b'"reasoning_tokens":')
 
@@ -234,15 +235,16 @@ class ChatReader(Reader):
         if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
             self._read_text(dumps_text(content))
             return None
-        for part in msgspec.convert(content, list[wire.Part]):
+        fragment = None
+        for part in msgspec.convert(content, _PARTS):
             if thought := wire.thinking_in(part):
                 self._state.fields[REASONING_FIELD] = "content"
-                self._write_reasoning(thought)
+                fragment = self._write_reasoning(thought) if len(part.thinking or ()) == 1 else None
             elif part.text:
-                self._read_text(part.text)
+                fragment = self._read_text(part.text)
             elif part.type not in ("text", "thinking"):
                 self._report(part.type)
-        return None
+        return fragment if len(content) == 1 else None
 
     def _report(self, what: str) -> None:
         self._has_unread_output, self.transcript.may_be_empty = self.context.forwards, True
