@@ -24,13 +24,14 @@ from .usage import read_usage
 _CHUNK = msgspec.json.Decoder(reply_wire.Chunk, strict=False, float_hook=exact_number)
 _PARTS = list[wire.Part]
 _NO_GROQ = reply_wire.Groq()
+_PADDING = (b'"obfuscation":', b'"p":')  # OpenAI's and Mistral's
 _RUNNING_COUNTS = (b'"completion_tokens":', b'"total_tokens":', b'"reasoning_tokens":')
 
 
 class ChatReader(Reader):
     """The ending waits for `[DONE]` or the end of input: usage, text and errors all come after finish reasons."""
 
-    volatile_keys = (b'"created":', b'"obfuscation":', b'data: {"id":', *_RUNNING_COUNTS)
+    volatile_keys = (b'"created":', *_PADDING, b'data: {"id":', *_RUNNING_COUNTS)
 
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
