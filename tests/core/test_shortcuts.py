@@ -1,6 +1,7 @@
 """Each shortcut gives what the long way would."""
 
 import json
+import re
 from itertools import pairwise
 from unittest import mock
 
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codexbridge import Bridge, SSEDecoder
-from codexbridge.filters import json_mender
+from codexbridge.filters import mended_calls
 from codexbridge.filters.json_mender import JsonMender
 from codexbridge.filters.shapes import Shape
 from codexbridge.support.codec import loads
@@ -56,20 +57,26 @@ VALUES = st.lists(SCRAPS, max_size=4).map("".join)
 MEMBERS = st.tuples(st.sampled_from(list(KINDS)), VALUES | VALUES.map('"{}"'.format) | VALUES.map("[{}]".format))
 
 
-@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@pytest.mark.parametrize("kinds", [KINDS, {"s": "string"}])
+@settings(max_examples=700, derandomize=True, deadline=None, database=None)
 @given(st.lists(MEMBERS, max_size=3), st.sampled_from(["}", ",}", ", }", ""]), st.sets(st.integers(1, 40)))
-def test_skimming_mends_just_what_reading_every_fragment_would(members, end, cuts):
+def test_skimming_mends_just_what_reading_every_fragment_would(kinds, members, end, cuts):
     arguments = "{" + ", ".join(f'"{key}":{value}' for key, value in members) + end
     places = sorted({0, len(arguments), *(cut for cut in cuts if cut < len(arguments))})
+    schema = {"properties": {key: {"type": kind} for key, kind in kinds.items()}}
+    body = {"model": "m", "input": "Go.", "tools": [{"type": "function", "name": "run", "parameters": schema}]}
 
     def mended():
-        schema = {"properties": {key: {"type": kind} for key, kind in KINDS.items()}}
-        mender = JsonMender(Shape.of_arguments(schema))
-        text = "".join(mender.feed(arguments[start:end]) for start, end in pairwise(places))
-        return text + mender.close(), mender.mends
+        exchange = Bridge("responses", "chat").begin(body)
+        stream = exchange.deltas()
+        for start, stop in pairwise(places):
+            stream.feed({"toolCall": {"name": "run", "arguments": arguments[start:stop]}})
+        stream.feed({"finishReason": "tool_calls"})
+        stream.close()
+        return stream.ending.reason, stream.ending.blocks[0].text, exchange.diagnostics
 
-    skimmed = mended()
-    with mock.patch.object(json_mender, "_may_need_mending", return_value=True):
+    skimmed, anything = mended(), re.compile(b"")
+    with mock.patch.multiple(mended_calls, MAY_BREAK_SYNTAX=anything, MAY_BREAK_SYNTAX_OR_TYPES=anything):
         assert mended() == skimmed
 
 

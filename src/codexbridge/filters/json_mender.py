@@ -20,15 +20,16 @@ _MOST_ENCODINGS = 3
 ENDS_PLAIN_STRING = rb'\A(?:[^"\\\x00-\x1f]++|\\[^\x00-\x1f])*+[\x00-\xff]'
 """Matches a fragment that ends a string, holds a raw control character, or stops in an escape."""
 
-MAY_NEED_MENDING = rb"""(?x: [\x00-\x1f,."] (?:
-    (?<=[\x00-\x1f])                        # a raw control character
-  | (?<=,) \s*+ (?:[}\]]|\Z)                # a comma that may be the last
-  | (?<=\.) (?:0|\Z)                        # a point that may end a whole number
-  | (?<=") (?<![^:,\[\s]")                  # the opening of a string
-    (?:[-\d\s\[{]|tr|fa|[tf]?(?:\\|\Z))     # that may spell a number, a boolean, a list or an object
-))"""
-"""A fragment that this does not match is the same after mending, wherever in an object it stands."""
-_may_need_mending = re.compile(MAY_NEED_MENDING).search
+# A fragment that these do not match needs no mending, wherever in an object it stands. They first find one of a few
+# characters, and only then tell which it was, since that is ten times as quick as a list of alternatives.
+_CONTROL_CHARACTER = rb"(?<=[\x00-\x1f])"
+_LAST_COMMA = rb"(?<=,)\s*+(?:[}\]]|\Z)"
+_POINT_OF_A_WHOLE_NUMBER = rb"(?<=\.)(?:0|\Z)"
+_JSON_IN_A_STRING = rb'(?<=")(?<![^:,\[\s]")(?:[-\d\s\[{]|tr|fa|[tf]?(?:\\|\Z))'
+MAY_BREAK_SYNTAX = re.compile(rb"[\x00-\x1f,](?:%b|%b)" % (_CONTROL_CHARACTER, _LAST_COMMA))
+MAY_BREAK_SYNTAX_OR_TYPES = re.compile(
+    rb'[\x00-\x1f,."](?:%b|%b|%b|%b)' % (_CONTROL_CHARACTER, _LAST_COMMA, _POINT_OF_A_WHOLE_NUMBER, _JSON_IN_A_STRING)
+)
 
 Place = Literal["value", "key", "colon", "after value", "scalar", "string", "key string", "broken"]
 _IN_STRING = {"string", "key string"}
@@ -38,14 +39,12 @@ _FIRST_PLACE: dict[str, Place] = {"}": "key", "]": "value"}
 class JsonMender(Record):
     """Gives back valid JSON of the right types unchanged. After a fault that it cannot mend, it changes nothing more.
 
-    Most calls need no mending, so it reads only once a fragment might. What waits is a comma, the fraction of an
-    integer, and a string or a bare word where the schema allows none.
+    What waits is a comma, the fraction of an integer, and a string or a bare word where the schema allows none.
     """
 
     _shape: Shape = ANYTHING  # of the value which is being read or is due
     _encodings: int = 0  # how many strings this JSON is inside
     mends: list[str] = []  # what was done, in words
-    unread: bytearray = bytearray()  # what has been passed on with no need to look closer, so far
     _place: Place = "value"
     _containers: list[tuple[str, Shape]] = []  # the closing bracket and the shape of each that is open
     _held: list[str] = []
@@ -56,52 +55,26 @@ class JsonMender(Record):
 
     @property
     def is_broken(self) -> bool:
-        self._catch_up()
         return self._place == "broken"
 
     @property
     def is_whole(self) -> bool:
-        self._catch_up()
         return self._place == "after value" and not self._containers
-
-    @property
-    def takes_object(self) -> bool:
-        """Whether the schema lets the value that is due be an object."""
-        self._catch_up()
-        return self._shape.allows("object")
 
     @property
     def is_in_plain_string(self) -> bool:
         """Whether a fragment that `ENDS_PLAIN_STRING` does not match would change nothing."""
-        return self._place == "string" and not (self.unread or self._holds_string or self._is_escaped)
+        return self._place == "string" and not self._holds_string and not self._is_escaped
 
     @property
-    def may_skim(self) -> bool:
-        """Whether a fragment that `MAY_NEED_MENDING` does not match need only be added to `unread`."""
-        return bool(self.unread or self._containers) and not self._held
+    def takes_object(self) -> bool:
+        """Whether the schema lets the value that is due be an object."""
+        return self._shape.allows("object")
 
     def feed(self, text: str) -> str:
         """The mended text that this fragment settles."""
-        if (self.may_skim or (text[:1] == "{" and not self._held)) and not _may_need_mending(data := text.encode()):
-            self.unread.extend(data)
+        if '"' not in text and self.is_in_plain_string and "\\" not in text and text.isprintable():
             return text
-        self._catch_up()
-        return self._read(text)
-
-    def close(self) -> str:
-        """What was still held."""
-        if not self._held:
-            return ""
-        return self._end_scalar() if self._place == "scalar" and not self._containers else self._take_held()
-
-    def _catch_up(self) -> None:
-        if self.unread:
-            self._read(self.unread.decode())
-            self.unread.clear()
-            if self._held:  # the value has been sent so far, and is known to need no mending
-                self._held, self._holds_string, self._is_integer = [], False, False
-
-    def _read(self, text: str) -> str:
         out: list[str] = []
         at, size = 0, len(text)
         while at < size:
@@ -123,6 +96,16 @@ class JsonMender(Record):
                 out.append(self._read_blanks(run) if run[0] in _BLANKS else self._read_word(run))
                 at += len(run)
         return "".join(out)
+
+    def catch_up(self, sent: str) -> None:
+        """Read the beginning of the arguments, which needed no mending and has been sent without it."""
+        self.feed(sent)
+        if self._held:
+            self._held, self._holds_string, self._is_integer = [], False, False
+
+    def close(self) -> str:
+        """What was still held."""
+        return self._end_scalar() if self._place == "scalar" and not self._containers else self._take_held()
 
     def _read_member(self, member: re.Match[str], out: list[str]) -> int:
         """Read a key, and its value too if that needs no mending. Returns where that ends."""
@@ -255,7 +238,7 @@ class JsonMender(Record):
 
     def _unquoted(self, literal: str) -> str:
         """The JSON inside a string, if that has a type that the schema allows. Otherwise the string itself."""
-        if self._encodings >= _MOST_ENCODINGS or not literal[1].isascii():
+        if self._encodings >= _MOST_ENCODINGS or literal.startswith('"\ufeff'):
             return literal
         inner = JsonMender(self._shape, self._encodings + 1)
         text = inner.feed(_decoded(literal)) + inner.close()

@@ -5,9 +5,9 @@ import re
 from ..errors import UpstreamError
 from ..stream.blocks import Block, CallBlock
 from ..stream.moves import Filter, Passage
-from ..support.codec import Record
-from .json_mender import ENDS_PLAIN_STRING, MAY_NEED_MENDING, JsonMender
-from .shapes import Shape
+from ..support.codec import Json, Record
+from .json_mender import ENDS_PLAIN_STRING, MAY_BREAK_SYNTAX, MAY_BREAK_SYNTAX_OR_TYPES, JsonMender
+from .shapes import Shape, takes_only_strings
 from .text_calls.typed import offered_name
 
 # What chat templates put around a name: harmony's and others' special tokens, Mistral's markers, and Kimi's counter.
@@ -19,43 +19,62 @@ _LONGEST_NAME = 256
 
 
 class MendedCalls(Filter):
-    """What it holds of a call stays held while other blocks begin, since the call may yet be added to."""
+    """Most calls need no mending, so it only skims one until a fragment might, and then reads it from the start.
 
-    _calls: "dict[Block, _Arguments]" = {}
+    What it holds of a call stays held while other blocks begin, since the call may yet be added to.
+    """
+
+    _skimmed: dict[Block, re.Pattern[bytes]] = {}  # each with the pattern for what might need mending
+    _read: "dict[Block, _Arguments]" = {}
 
     def call(self, call: CallBlock) -> None:
-        if call not in self._calls:
-            self._calls[call] = _Arguments(call)
         if not call.is_named:
+            self._read.setdefault(call, _Arguments(call))
             self.next.call(call)
             return
         if call.name not in self.context.schemas:
             self._mend_name(call)
         self.next.call(call)
-        if waiting := self._calls[call].begin(self._shape_of(call.name)):
+        if call not in self._read:
+            has_one_type = takes_only_strings(self._schema_of(call.name))
+            self._skimmed[call] = MAY_BREAK_SYNTAX if has_one_type else MAY_BREAK_SYNTAX_OR_TYPES
+        elif waiting := self._read[call].begin(self._shape_of(call.name), b""):
             self.next.write(call, waiting)
 
     def write(self, block: Block, text: str) -> None:
-        if block in self._calls:
-            text = self._calls[block].feed(text)
+        if type(block) is CallBlock:
+            if block in self._skimmed:
+                self._skim(block, text.encode())
+            if block in self._read:
+                text = self._read[block].feed(text)
         if text:
             self.next.write(block, text)
 
     def end(self, block: Block) -> None:
-        if block in self._calls:
+        if block in self._read:
             self._close(block)
         self.next.end(block)
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
-        for call in list(self._calls):
+        for call in self._read:
             self._close(call)
         self.next.finish(provider_reason, stop_sequence)
 
     def passage(self, block: Block) -> Passage | None:
         passage = self.next.passage(block)
-        if passage is None or block not in self._calls:
+        if passage is None or block.kind != "call":
             return passage
-        return self._calls[block].narrowed(passage)
+        if block in self._skimmed:
+            return passage.unless(self._skimmed[block].pattern)
+        return passage.unless_escaped(ENDS_PLAIN_STRING) if self._read[block].is_in_plain_string else None
+
+    def _skim(self, call: CallBlock, fragment: bytes) -> None:
+        sent = len(call.said) - len(fragment)
+        # Arguments open with a brace. A later fragment that does may be all of them over again.
+        if fragment.startswith(b"{") == (sent > 0) or self._skimmed[call].search(fragment):
+            del self._skimmed[call]
+            self._read[call] = arguments = _Arguments(call)
+            arguments.begin(self._shape_of(call.name), call.said[:sent])
 
     def _mend_name(self, call: CallBlock) -> None:
         if len(call.name) > _LONGEST_NAME:
@@ -65,16 +84,19 @@ class MendedCalls(Filter):
             self.context.log.repaired("output.tool_name", "output[call]", "template tokens were cut from a name")
             call.name = name
 
+    def _schema_of(self, name: str) -> Json:
+        schemas = self.context.schemas
+        return schemas.get(name) or schemas.get(offered_name(name, self.context), {})
+
     def _shape_of(self, name: str) -> Shape | None:
         """None for a custom tool, whose input need not be JSON."""
-        context = self.context
-        if context.tools is not None and context.tools.restore(name).kind == "custom":
+        tools = self.context.tools
+        if tools is not None and tools.restore(name).kind == "custom":
             return None
-        schema = context.schemas.get(name) or context.schemas.get(offered_name(name, context), {})
-        return Shape.of_arguments(schema)
+        return Shape.of_arguments(self._schema_of(name))
 
     def _close(self, call: Block) -> None:
-        arguments = self._calls[call]
+        arguments = self._read[call]
         if rest := arguments.close():
             self.next.write(call, rest)
         for mend in arguments.mends:
@@ -102,26 +124,25 @@ class _Arguments(Record):
         mends = self._mender.mends if self._mender else []
         return [*mends, "fragments that repeated all before them were read once"] if self._snapshot else mends
 
-    def narrowed(self, passage: Passage) -> Passage | None:
-        """The part of a passage in which nothing would be mended."""
-        mender = self._mender
-        if mender is None or self._snapshot:
-            return None
-        if mender.is_in_plain_string:
-            return passage.unless_escaped(ENDS_PLAIN_STRING)
-        return passage.recorded_in(mender.unread).unless(MAY_NEED_MENDING) if mender.may_skim else None
+    @property
+    def is_in_plain_string(self) -> bool:
+        return self._mender is not None and self._mender.is_in_plain_string and not self._snapshot
 
-    def begin(self, shape: Shape | None) -> str:
+    def begin(self, shape: Shape | None, sent: bytes | bytearray) -> str:
+        """Returns what had waited for the name. `sent` is what the client already has."""
         if self._mender is not None:
             return ""
-        self._mender, self._may_be_raw = JsonMender(shape) if shape else JsonMender(), shape is None
+        self._mender = JsonMender(shape) if shape else JsonMender()
+        self._may_be_raw = shape is None and not sent
+        if sent:
+            self._mender.catch_up(sent.decode())
         return self._mended(self._take_waiting()) if self._waiting else ""
 
     def feed(self, text: str) -> str:
         if self._mender is None:
             self._waiting.append(text)
             return ""
-        if text[0] == "{" and not self._snapshot and len(self._call.said) > len(text):
+        if text[0] == "{" and not self._snapshot:
             self._notice_snapshot(text)
         if not self._snapshot:
             return self._mended(text)

@@ -43,6 +43,18 @@ class Shape(Struct, frozen=True, eq=False):
         return self._below[key]
 
 
+def takes_only_strings(schema: Json) -> bool:
+    """Whether no argument has another type, so that none can have come as a string by mistake."""
+    properties = schema.get("properties", {})
+    if type(properties) is not dict or type(schema.get("additionalProperties")) is dict:
+        return False
+    return all(map(_is_string, properties.values()))
+
+
+def _is_string(schema: Any) -> bool:
+    return type(schema) is dict and schema.get("type") == "string"
+
+
 def _shape(schemas: list[Any], root: Json) -> Shape:
     alternatives = [(schema, _kinds(schema)) for schema in _alternatives(schemas, root)]
     each_kinds = [kinds for _, kinds in alternatives]
