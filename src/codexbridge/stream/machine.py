@@ -38,7 +38,7 @@ TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
 _INVALID_ARGUMENTS = "invalid_arguments"
 # Claude Code runs a tool with any JSON value, but not with text that goes on after one.
 _NOT_AN_OBJECT = " (arguments must be a JSON object)"
-_MOST_TOKENS = 1 << 53  # clients read a count as a float
+_EXACT_FLOATS = 1 << 53  # clients read a count as a float
 _MOVE_TO = {phase: move for move, phase in TRANSITIONS[Phase.IN_PROGRESS].items()}
 _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_transition"}
 
@@ -129,10 +129,12 @@ class Machine(Moves):
 
     def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
         """`context_tokens` is the size of the conversation, where `usage` is a sum over several readings of it."""
-        counts = astuple(usage)
-        if min(counts) < 0 or max(counts) > _MOST_TOKENS:
+        if not _is_possible(usage):
             self.context.log.dropped("output.usage", "usage", "a token count was impossible")
-            usage, context_tokens = Usage(*[count if 0 <= count <= _MOST_TOKENS else 0 for count in counts]), None
+            usage, context_tokens = (
+                Usage(*[count if Usage(count).is_possible() else 0 for count in astuple(usage)]),
+                None,
+            )
         self.usage, self.context_tokens = usage, context_tokens
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:
@@ -347,6 +349,12 @@ class Machine(Moves):
         if error is not None and self.ending is not None:
             self.ending = replace(self.ending, reason="error", error=self.context.blank_error(error))
             self.phase, self.overruled = Phase.FAILED, True
+
+
+def _is_possible(usage: Usage) -> bool:
+    """The counts' bits together are negative, or too many, if those of any one are."""
+    inputs = usage.input_tokens | usage.cached_tokens | usage.cache_write_tokens | usage.image_tokens
+    return 0 <= inputs | usage.output_tokens | usage.reasoning_tokens < _EXACT_FLOATS
 
 
 def _has_just_closed(call: CallBlock) -> bool:
