@@ -1,6 +1,6 @@
 """Newline-delimited JSON: each line is one event, and events have no names."""
 
-from ..support.codec import Json, dumps_strictly, loads_object
+from ..support.codec import Json, dump_lines, loads_object
 from .base import Event, Framing, Splitter
 
 
@@ -37,7 +37,7 @@ class _NewlineDelimited(Framing):
         return data + b"\n"
 
     def encode(self, events: list[Json]) -> bytes:
-        return b"\n".join(map(dumps_strictly, events)) + b"\n"
+        return dump_lines(events)
 
 
 NDJSON = _NewlineDelimited()

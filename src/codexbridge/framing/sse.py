@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..errors import BridgeError
 from ..limits import DEFAULT_LIMITS
-from ..support.codec import Json, dumps_strictly, loads_object
+from ..support.codec import Json, dump_lines, dumps_strictly, loads_object
 from ..support.upstream_errors import read_error_body
 from .base import Event, Framing, Splitter, too_large
 
@@ -95,7 +95,7 @@ class _ServerSentEvents(Framing):
         return encode_sse(data.decode(errors="replace"), event=name)
 
     def encode(self, events: list[Json]) -> bytes:
-        return b"data: %b\n\n" % b"\n\ndata: ".join(map(dumps_strictly, events))
+        return b"data: %b\n\n" % dump_lines(events)[:-1].replace(b"\n", b"\n\ndata: ")
 
     def holds_event(self, frames: bytes) -> bool:
         return frames.find(b"data:") >= 0  # `in` would first try these bytes as a number

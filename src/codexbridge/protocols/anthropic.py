@@ -67,7 +67,8 @@ def fit_thinking(
     elif max_tokens <= SMALLEST_BUDGET:
         obstacle = "the token limit leaves no room for thinking"
     else:
-        thinking["budget_tokens"] = min(thinking["budget_tokens"], budget_within(max_tokens))
+        if thinking["budget_tokens"] > max_tokens // 2:
+            thinking["budget_tokens"] = min(thinking["budget_tokens"], budget_within(max_tokens))
         return
     log.degraded("reasoning.off", request.option_paths.get("effort", "effort"), obstacle)
     del fields["thinking"]

@@ -33,10 +33,10 @@ class Stream(Generic[Out]):
         self._pipe_for_json = pipe_for_json
         self._framing = framing
         self._as_events = as_events
-        self._limits = pipe[0].context.limits
+        self._limits = limits = pipe[0].context.limits
         # The limits are looked at only when `_room` is used up. The rest of what the stream may take is in reserve.
-        self._room = min(self._limits.event_bytes, self._limits.stream_bytes)
-        self._reserve = self._limits.stream_bytes - self._room
+        self._room = limits.event_bytes if limits.event_bytes < limits.stream_bytes else limits.stream_bytes
+        self._reserve = limits.stream_bytes - self._room
         self._is_told = False  # the client has been given the ending
         self._lane: Lane | None = None
         self._scout = Scout()
@@ -75,13 +75,16 @@ class Stream(Generic[Out]):
 
     def feed(self, chunk: bytes) -> Out:
         """Take upstream bytes, cut anywhere, and return all that the client can be sent so far."""
-        if type(chunk) is bytes and self._is_between_frames:  # most chunks are exactly one frame
-            if (lane := self._lane) is not None and (found := lane.read(chunk)):
-                return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
-            if event := self._framing.lone_event(chunk):
-                self._body = None
-                return self._read(chunk, event)
-        return self._feed_pieces(chunk)
+        if type(chunk) is not bytes or not self._is_between_frames:
+            return self._feed_pieces(chunk)
+        lane = self._lane
+        if lane is not None and (found := lane.read(chunk)):
+            return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
+        event = self._framing.lone_event(chunk)
+        if event is None:
+            return self._feed_pieces(chunk)
+        self._body = None
+        return self._read(chunk, event)
 
     def keepalive(self) -> Out:
         """A real, harmless event that resets the client's idle timer. Comments do not reset Codex's."""
@@ -231,7 +234,8 @@ class Stream(Generic[Out]):
             self._lane = learn(frame, before, text, self._reader, self._room)
             if self._lane is not None:
                 return self._take_and_steer(self._lane, text)
-        return self._take_output(None) if self._machine.ending is None else self._take()
+        take = self._take_output
+        return take(None) if self._machine.ending is None else self._take()
 
     def _renew_room(self, frame: bytes) -> None:
         left = self._reserve + self._room

@@ -106,7 +106,10 @@ class Lane:
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
         match, room = self._pattern.fullmatch(frame), self.room - len(frame)
-        if match is None or room < 0 or self._fixed(groups := match.groups()) != self._expected:
+        if match is None or room < 0:
+            return None
+        groups, fixed = match.groups(), self._fixed
+        if fixed(groups) != self._expected:
             return None
         data: bytes
         data = spelled = groups[self._hole]
@@ -180,7 +183,7 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
     gaps = [_ARGUMENTS if type(block) is CallBlock else _STRING]
     gaps += [_SAME_STRING] * (reader.copies - 1)
     gaps.append(_CLOSING + frame_end)
-    if reader.volatile_keys and not (before.startswith(fixed[0]) and before.endswith(fixed[1] + b"}" + after)):
+    if reader.volatile_keys and not (before.startswith(fixed[0]) and before.endswith(fixed[-1] + b"}" + after)):
         for key in reader.volatile_keys:
             if json.find(key) >= 0:
                 _open_volatile_gap(fixed, gaps, key, before)

@@ -131,10 +131,8 @@ class Machine(Moves):
         """`context_tokens` is the size of the conversation, where `usage` is a sum over several readings of it."""
         if not _is_possible(usage):
             self.context.log.dropped("output.usage", "usage", "a token count was impossible")
-            usage, context_tokens = (
-                Usage(*[count if Usage(count).is_possible() else 0 for count in astuple(usage)]),
-                None,
-            )
+            counts = [count if 0 <= count < _EXACT_FLOATS else 0 for count in astuple(usage)]
+            usage, context_tokens = Usage(*counts), None
         self.usage, self.context_tokens = usage, context_tokens
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None) -> None:

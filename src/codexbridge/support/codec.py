@@ -35,8 +35,9 @@ def _as_json(value: object) -> object:
 
 
 _decode = msgspec.json.Decoder().decode
-dumps_strictly = msgspec.json.Encoder(enc_hook=_as_json).encode
-"""Unlike `dumps`, it raises UnicodeEncodeError for a lone surrogate."""
+_ENCODER = msgspec.json.Encoder(enc_hook=_as_json)
+# Unlike `dumps`, these two raise UnicodeEncodeError for a lone surrogate.
+dumps_strictly, dump_lines = _ENCODER.encode, _ENCODER.encode_lines
 _SHORT, _LONG = 4096, 65536
 _USUAL_DEPTH = 14
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -55,7 +55,11 @@ class ChatReader(Reader):
         if len(data) < 16 and data.strip() == b"[DONE]":
             self._finish()
             return None
-        return self._read_chunk(loads_as(data, _CHUNK), data, False)
+        try:
+            chunk = _CHUNK.decode(data)
+        except ValueError:
+            chunk = loads_as(data, _CHUNK)
+        return self._read_chunk(chunk, data, False)
 
     def read_whole(self, body: bytes) -> None:
         chunk = loads_as(body, _CHUNK)

@@ -3,7 +3,7 @@
 from ...framing.base import Event, Framing
 from ...framing.ndjson import NDJSON
 from ...framing.sse import SSE
-from ...support.codec import Json, dumps_strictly
+from ...support.codec import Json, dump_lines
 
 
 class _DataOnly(type(SSE)):  # type: ignore[misc]
@@ -22,7 +22,7 @@ class _Array(type(NDJSON)):  # type: ignore[misc]
     content_type = "application/json"
 
     def encode(self, events: list[Json]) -> bytes:
-        return b",\n".join(map(dumps_strictly, events)) + b",\n"
+        return dump_lines(events).replace(b"\n", b",\n")
 
 
 DATA_ONLY_SSE: Framing = _DataOnly()

@@ -21,7 +21,8 @@ _SEALED_TYPES = ("thinking", "_tool_use", "_tool_result", "compaction", "contain
 
 
 def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
-    limit = min(profile.max_output_tokens or GENEROUS_MAX_TOKENS, _HIGHEST_UNASKED_LIMIT)
+    highest = profile.max_output_tokens
+    limit = min(highest, _HIGHEST_UNASKED_LIMIT) if highest else GENEROUS_MAX_TOKENS
     body: Json = {"model": request.model, "max_tokens": limit}
     history = _HistoryWriter(request, log)
     history.write(body)
