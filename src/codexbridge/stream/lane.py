@@ -25,11 +25,11 @@ _WORTHWHILE_BYTES = 256
 _LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
 _BACKSLASH = ord("\\")
 # The number of escapes is bounded, because matching takes memory for each.
-_TEXT = rb'(?!")(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+){0,2048}+)"'
-_STRING = b'"' + _TEXT
+_TEXT = rb'(?!"|\Z)(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+){0,2048}+)'
 # Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
-_ARGUMENTS = rb'"(?!\{|\\u007[bB])' + _TEXT
+_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _TEXT
 _SAME_STRING = rb'"(?P=text)"'
+_WHOLE = {pattern: re.compile(pattern) for pattern in (_TEXT, _ARGUMENTS)}
 _CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
 _ANY_FRAGMENT = re.compile(b"")
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
@@ -75,6 +75,7 @@ class Lane:
         "_numbering",
         "_pattern",
         "_records",
+        "_size",
         "_tail",
         "_trigger",
         "block",
@@ -87,9 +88,12 @@ class Lane:
     )
 
     def __init__(self, fixed: list[bytes], gaps: list[bytes], block: Block, watcher: Moves, room: int) -> None:
-        """A frame is the `fixed` stretches, each followed by what matches its pattern in `gaps`."""
-        self._pattern, self._fixed, self._hole = _matcher(tuple(map(len, fixed)), tuple(gaps))
+        """A frame is the `fixed` stretches, each followed by what matches its pattern in `gaps`, if it has one."""
         self._expected = tuple(fixed)
+        if len(gaps) == 1:  # only the fragment varies, which is quicker to find
+            self._pattern, self._fixed, self._size = _WHOLE[gaps[0]], None, len(fixed[0]) + len(fixed[1])
+        else:
+            self._pattern, self._fixed, self._hole = _matcher(tuple(map(len, fixed)), tuple(gaps))
         self.block = block  # the one to which the reader would add the fragments
         self.watcher = watcher  # it takes those that the lane cannot carry
         self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
@@ -105,14 +109,19 @@ class Lane:
 
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
-        match, room = self._pattern.fullmatch(frame), self.room - len(frame)
-        if match is None or room < 0:
+        size, fixed = len(frame), self._fixed
+        if size > self.room:
             return None
-        groups, fixed = match.groups(), self._fixed
-        if fixed(groups) != self._expected:
+        if fixed is None:
+            head, tail = self._expected
+            data = frame.removeprefix(head).removesuffix(tail)
+            if size - len(data) != self._size or not self._pattern.fullmatch(data):
+                return None
+        elif (match := self._pattern.fullmatch(frame)) and fixed(groups := match.groups()) == self._expected:
+            data = groups[self._hole]
+        else:
             return None
-        data: bytes
-        data = spelled = groups[self._hole]
+        spelled = data
         trigger = self._trigger
         if _BACKSLASH in data or not data.isascii():
             try:
@@ -123,7 +132,7 @@ class Lane:
             spelled = dumps_strictly(text)[1:-1]
             if not data.isascii():
                 spelled = escape_separators(spelled)
-        self.room = room
+        self.room -= size
         self.last_frame = frame
         if trigger is not None and trigger.search(data):
             return data.decode()
@@ -174,18 +183,22 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
     if block is None or len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
         return None
     literal = dumps_strictly(text)
-    json, _, after = frame.rpartition(b"}")
-    json, frame_end = json.rstrip(b" "), after.lstrip(b" ")
-    fixed = json.split(literal)
+    fixed = frame.split(literal)
     # Splitting from the other end gives other stretches if two places share a quotation mark.
-    if len(fixed) != reader.copies + 1 or fixed != json.rsplit(literal) or frame_end.strip(b"\r\n"):
+    if len(fixed) != reader.copies + 1 or fixed != frame.rsplit(literal):
         return None
-    gaps = [_ARGUMENTS if type(block) is CallBlock else _STRING]
-    gaps += [_SAME_STRING] * (reader.copies - 1)
-    gaps.append(_CLOSING + frame_end)
-    if reader.volatile_keys and not (before.startswith(fixed[0]) and before.endswith(fixed[-1] + b"}" + after)):
+    fragment = _ARGUMENTS if type(block) is CallBlock else _TEXT
+    is_alike = before.startswith(fixed[0]) and before.endswith(fixed[-1])
+    if is_alike and len(fixed) == 2:
+        return Lane([fixed[0] + b'"', b'"' + fixed[1]], [fragment], block, reader.transcript.next, room)
+    end, brace, padding = fixed[-1].rpartition(b"}")
+    if not brace or padding.strip(b" \r\n"):
+        return None
+    fixed[-1] = end.rstrip(b" ")
+    gaps = [b'"%b"' % fragment, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + padding.lstrip(b" ")]
+    if not is_alike:
         for key in reader.volatile_keys:
-            if json.find(key) >= 0:
+            if frame.find(key) >= 0:
                 _open_volatile_gap(fixed, gaps, key, before)
     return Lane(fixed, gaps, block, reader.transcript.next, room)
 
