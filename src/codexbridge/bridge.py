@@ -14,7 +14,7 @@ from .pipeline.intake import Intake
 from .profile import Profile
 from .protocols import CLIENTS, RULES, UPSTREAMS
 from .protocols.outbound import can_forward
-from .providers.builtin import as_profile
+from .providers.builtin import get_profile
 from .records import AdaptedRequest
 from .request.body import RequestBody, read_body
 from .request.context import Context
@@ -120,7 +120,7 @@ class Bridge(Generic[Event]):
         clock: Callable[[], float] = time.time,
         ids: Callable[[], str] = new_id,
     ) -> None:
-        self._profile = as_profile(upstream)
+        self._profile = get_profile(upstream) if isinstance(upstream, str) else upstream
         if client not in CLIENTS:
             raise BridgeError(f"A client is one of {', '.join(CLIENTS)}, not {client!r}.", code="bridge.client.unknown")
         if CLIENTS[client].draws and not RULES[self._profile.protocol].draws:
@@ -176,7 +176,7 @@ class Bridge(Generic[Event]):
         run again. `mends` are what `Exchange.mend` made of earlier refusals.
         """
         try:
-            intake = self._intake(body, path, headers, history)
+            intake = Intake(self._context(), body, path, headers, history)
             if edited is None and self._hooks.on_request:
                 edited = intake.read_for_hooks()
                 for hook in self._hooks.on_request:
@@ -201,7 +201,7 @@ class Bridge(Generic[Event]):
         if not self._hooks.on_request:
             return None
         try:
-            request = self._intake(body, path, headers, history).read_for_hooks()
+            request = Intake(self._context(), body, path, headers, history).read_for_hooks()
             for hook in self._hooks.on_request:
                 result = hook(request)
                 check_edit(await result if isinstance(result, Awaitable) else result, request)
@@ -217,11 +217,6 @@ class Bridge(Generic[Event]):
         context.streaming = streaming
         context.forwards = can_forward(context.profile, self._client) and not self._hooks.see_reply
         return Exchange(context, CLIENTS[self._client].path, None, self._on_terminal, self._hooks)
-
-    def _intake(
-        self, body: RequestBody, path: str | None, headers: Mapping[str, str] | None, history: Sequence[Json] | None
-    ) -> Intake:
-        return Intake(self._context(), body, path, headers, history)
 
     def _context(self) -> Context:
         client = CLIENTS[self._client]

@@ -107,10 +107,10 @@ class _NamedServerSentEvents(_ServerSentEvents):
         return super().frame(data, kind if isinstance(kind, str) and kind.isprintable() else None)
 
     def encode(self, events: list[Json]) -> bytes:
-        pieces: list[bytes] = []
+        frames = []
         for event in events:
-            pieces += _head_for(event["type"]), dumps_strictly(event), b"\n\n"
-        return b"".join(pieces)
+            frames.append(_frame_for(event["type"]) % dumps_strictly(event))
+        return b"".join(frames)
 
 
 SSE: Framing = _ServerSentEvents()
@@ -119,8 +119,9 @@ NAMED_SSE: Framing = _NamedServerSentEvents()
 
 
 @lru_cache(128)
-def _head_for(name: str) -> bytes:
-    return f"event: {name}\ndata: ".encode()
+def _frame_for(name: str) -> bytes:
+    """It has a place for the data. The names are our own, and hold no percent sign."""
+    return f"event: {name}\ndata: %b\n\n".encode()
 
 
 class _NamesByHead(dict[bytes, bytes | None]):

@@ -194,7 +194,7 @@ class Plan:
     def _intake(self) -> Intake:
         incoming, turn = self.incoming, self.turn
         bridge = bridge_for(incoming.protocol, _ANY_UPSTREAM, limits=self.relay.limits)
-        return bridge._intake(turn.body, incoming.full_path, incoming.headers, turn.history)
+        return Intake(bridge._context(), turn.body, incoming.full_path, incoming.headers, turn.history)
 
     async def _ordered(self, candidates: list[Candidate]) -> list[Candidate]:
         """Those that failed lately go last, and not away: a poor chance beats a sure refusal."""

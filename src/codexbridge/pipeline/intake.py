@@ -43,7 +43,9 @@ class Intake:
             context.target = client.target(path)
             context.framing = context.target.framing or client.framing
         context.model = context.target.model or str(body.get("model") or "")
-        context.settings = body | dict.fromkeys(client.conversation_keys)
+        context.settings = settings = body.copy()
+        for key in client.conversation_keys:
+            settings[key] = None
         if "client_metadata" in body or (headers and _names_codex(self._headers)):
             context.from_codex = True
         self._body: Json = body
@@ -79,7 +81,8 @@ class Intake:
         """The request for the upstream, and the search if that is left to the host."""
         context = self.context
         context.upstream_model = model = alias_for or (edited.model if edited else context.model)
-        context.renamed = model != context.model
+        if model != context.model:
+            context.renamed = True
         profile = context.profile.for_model(model)
         if mends:
             profile = profile.derive(**{name: value for mend in mends for name, value in mend.changes.items()})

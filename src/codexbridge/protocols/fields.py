@@ -46,9 +46,11 @@ def _with_whole_counts(fields: Json) -> Json:
 
 
 def report_unknown_fields(objects: list[Json], known: frozenset[str], path: str, log: Diagnostics) -> None:
-    if not all(map(known.issuperset, objects)):
-        for name in sorted({name for member in objects for name, value in member.items() if value} - known):
-            log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
+    for member in objects:
+        if not known.issuperset(member):
+            for name, value in member.items():
+                if value and name not in known:
+                    log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
 
 
 def known_fields(wire_type: type[Struct], harmless: str = "") -> frozenset[str]:

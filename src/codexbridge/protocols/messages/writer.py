@@ -187,8 +187,9 @@ def _stop_reason(ending: Ending) -> str:
 
 
 def _usage(usage: Usage) -> Json:
+    uncached = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
     return {
-        "input_tokens": max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens),
+        "input_tokens": uncached if uncached > 0 else 0,
         "cache_creation_input_tokens": usage.cache_write_tokens,
         "cache_read_input_tokens": usage.cached_tokens,
         "output_tokens": usage.output_tokens,
