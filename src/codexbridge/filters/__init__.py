@@ -8,7 +8,7 @@ from .models import habits_of
 from .repeated_text import RepeatedText
 from .stop_sequences import StopSequences
 from .text_calls import TextCalls
-from .text_calls.scanner import Scanner, stems_for
+from .text_calls.scanner import Scanner, stems_with
 from .think_tags import ThinkTags
 
 
@@ -22,7 +22,7 @@ def with_filters(machine: Moves, context: Context) -> Moves:
     if profile.emulates_stop and context.stop:
         first = StopSequences(context, first)
     if context.may_call and (profile.tools == "prompted" or (profile.text_calls and habits.is_open)):
-        first = TextCalls(context, first, Scanner(stems_for(context.upstream_model), may_lead=context.format is None))
+        first = TextCalls(context, first, Scanner(stems_with(habits.stems), may_lead=context.format is None))
     if profile.think_tags and (profile.think_tags != "open_models" or habits.is_open):
         first = ThinkTags(context, first, habits)
     if profile.mends_repeats:

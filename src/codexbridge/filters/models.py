@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from .text_calls.dialects import STEMS_BY_MODEL
+
 _CLOSED = re.compile(r"(?<![a-z])(?:claude|opus|sonnet|haiku|gemini|(?:chat)?gpt(?!.?oss)|codex|o[134](?![a-z0-9]))")
 # Open models are often named for the closed one that they were trained to imitate.
 _OPEN = re.compile(r"qw[eq]|(?<!o)llama|gemma|glm|deepseek|mistral|distill|gguf")
@@ -17,6 +19,8 @@ class Habits(Struct, frozen=True):
     """False for Claude, GPT and Gemini. Their calls never leak, so any markup in their text is a quotation."""
     opens_thought: bool
     """Whether the prompt always ends with `<think>`, so that the model writes only the closing tag."""
+    stems: str | None
+    """What begins a call written as text, besides what does for any model."""
 
 
 def habits_of(name: str) -> Habits:
@@ -27,4 +31,5 @@ def habits_of(name: str) -> Habits:
 def _habits_of(name: str) -> Habits:
     name = name.lower()
     is_open = not _CLOSED.search(name) or bool(_OPEN.search(name))
-    return Habits(is_open, is_open and bool(_ALWAYS_THINKS.search(name)))
+    stems = next((stem for family, stem in STEMS_BY_MODEL.items() if family in name), None)
+    return Habits(is_open, is_open and bool(_ALWAYS_THINKS.search(name)), stems)

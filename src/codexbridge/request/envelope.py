@@ -5,9 +5,9 @@ every released version must stay readable.
 """
 
 import re
-import secrets
 from base64 import b64decode
 from binascii import b2a_base64
+from os import urandom  # `secrets` gives the same, and is slow to import
 
 from msgspec import Struct
 
@@ -36,7 +36,7 @@ def is_envelope(value: object) -> bool:
 
 
 def new_id() -> str:
-    return secrets.token_bytes(12).hex()
+    return urandom(12).hex()
 
 
 def is_our_id(value: object) -> bool:

@@ -89,7 +89,8 @@ class Stream(Generic[Out]):
     def keepalive(self) -> Out:
         """A real, harmless event that resets the client's idle timer. Comments do not reset Codex's."""
         if not self._is_told and (self._machine.ending is None or self._machine.hold is not None):
-            self._settle_lane()
+            if self._lane is not None:
+                self._settle_lane(self._lane)
             if self._forwarder is not None:
                 self._forwarder.keepalive()
             else:
@@ -274,7 +275,7 @@ class Stream(Generic[Out]):
 
     def _pass_fragment(self, lane: Lane, text: str, frame: bytes) -> Out:
         """For a fragment that the lane has recognised, but cannot carry all the way."""
-        self._settle_lane()
+        self._settle_lane(lane)
         try:
             lane.block.said.extend(text.encode())
             lane.watcher.write(lane.block, text)
@@ -283,15 +284,16 @@ class Stream(Generic[Out]):
             return self._take()
         if self._forwarder is not None:
             self._forwarder.keep_fragment(frame)
-        if self._machine.ending is not None:
-            self._leave_lane()
-        return self._take() if self._as_events or self._lane is None else self._take_and_steer(lane, text)
+        if self._machine.ending is None:
+            return self._take_and_steer(lane, text)
+        self._leave_lane()
+        return self._take()
 
     def _take_and_steer(self, lane: Lane, text: str) -> Out:
         """Take the output for the fragment `text`, and show the lane what it may do with the next ones."""
         machine, forwarder = self._machine, self._forwarder
         is_one_plain_event = machine.last_written is text and len(machine.writer.events) == 1
-        out = self._take()
+        out = self._take_output(None)
         if not isinstance(out, bytes):
             return out
         lane.watcher = lane.watcher.watcher(lane.block)
@@ -304,18 +306,17 @@ class Stream(Generic[Out]):
         lane.follow(passage)
         return out
 
-    def _settle_lane(self) -> None:
-        if (lane := self._lane) is not None:
-            lane.settle()
-            if lane.forwards and lane.last_frame and self._forwarder is not None:
-                self._forwarder.last = lane.last_frame
+    def _settle_lane(self, lane: Lane) -> None:
+        lane.settle()
+        if lane.forwards and lane.last_frame and self._forwarder is not None:
+            self._forwarder.last = lane.last_frame
 
     def _leave_lane(self) -> None:
-        if self._lane is not None:
-            self._settle_lane()
-            if self._lane.last_frame and self._machine.ending is None:
-                self._reader.catch_up(self._lane.last_frame)
-            self._room -= self._scout.leave(self._lane)
+        if (lane := self._lane) is not None:
+            self._settle_lane(lane)
+            if lane.last_frame and self._machine.ending is None:
+                self._reader.catch_up(lane.last_frame)
+            self._room -= self._scout.leave(lane)
             self._lane = None
 
     def _fail(self, error: UpstreamError) -> None:

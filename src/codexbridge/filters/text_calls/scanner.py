@@ -16,7 +16,6 @@ from .dialects import (
     LEADING_STEMS,
     SECTION_CLOSING,
     SECTION_OPENING,
-    STEMS_BY_MODEL,
 )
 
 _ALWAYS_REREAD = 256  # characters; longer held text is read again only once it has grown by a quarter
@@ -32,16 +31,8 @@ class Stems(Struct, frozen=True):
     trigger: bytes
 
 
-def stems_for(model: str) -> Stems:
-    name = model.lower()
-    for family, stem in STEMS_BY_MODEL.items():
-        if family in name:
-            return _stems_with(stem)
-    return _stems_with(None)
-
-
 @cache
-def _stems_with(stem: str | None) -> Stems:
+def stems_with(stem: str | None) -> Stems:
     anywhere = rf"<(?:{or_cut_short(AFTER_ANGLE)})|\[{or_cut_short(AFTER_BRACKET)}"
     if stem:
         anywhere += f"|{stem}"
