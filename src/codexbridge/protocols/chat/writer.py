@@ -27,9 +27,8 @@ class ChatWriter(Writer):
 
     def start(self) -> None:
         context = self.context
-        identity = f"chatcmpl-{context.response_id}"
         self._head = {
-            "id": identity,
+            "id": f"chatcmpl-{context.response_id}",
             "object": "chat.completion.chunk",
             "created": int(context.began),
             "model": context.model,
@@ -83,8 +82,8 @@ class ChatWriter(Writer):
         if ending.error is not None:
             self.events.append(error_body(ending.error))
             return
-        if closing := self._closing_fields():
-            self._send(closing)
+        if self._annotations or self._details:
+            self._send(self._closing_fields())
         self._send({}, self._finish_reason(ending))
         settings = self.context.settings
         # Where the request is unknown, so is whether it asked for usage.
