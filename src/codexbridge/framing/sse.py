@@ -17,7 +17,8 @@ _ANY_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n?|\n)")
 _LINE_END = re.compile(r"\r\n?|\n")
 _RETRY = re.compile(rb" ?[0-9]{1,18}")
 _COMMENT = re.compile(rb":[^\r\n]*\n\n")
-_CR, _LF = b"\r\n"
+_CR = ord("\r")
+_NAMES: dict[bytes, bytes] = {}  # what `_name_in` has found; `lru_cache` would also keep its misses, which can be huge
 _MOST_NAMES = 256
 
 
@@ -77,7 +78,9 @@ class _ServerSentEvents(Framing):
         head, _, rest = chunk.partition(b"data: ")
         data, _, end = rest.partition(b"\n")
         if end == b"\n" and _CR not in chunk:
-            if (name := _NAME_IN[head]) is not None:
+            if not head:
+                return data, b""
+            if name := _NAMES.get(head) or _name_in(head):
                 return data, name
         elif end == b"\r\n" and not head and data.find(_CR) == len(data) - 1 > 0:  # Google ends its lines with CRLF
             return data[:-1], b""
@@ -124,17 +127,12 @@ def _frame_for(name: str) -> bytes:
     return f"event: {name}\ndata: %b\n\n".encode()
 
 
-class _NamesByHead(dict[bytes, bytes | None]):
-    """The event's name in what stands before a frame's data, or None if there is more than that."""
-
-    def __missing__(self, head: bytes) -> bytes | None:
-        found = re.fullmatch(rb"event: (.{1,99})\n", head)
-        if found and len(self) < _MOST_NAMES:
-            self[head] = found[1]
-        return found[1] if found else None
-
-
-_NAME_IN = _NamesByHead({b"": b""})
+def _name_in(head: bytes) -> bytes | None:
+    """The event's name, if only an `event:` line stands before a frame's data."""
+    found = re.fullmatch(rb"event: (.{1,99})\n", head)
+    if found and len(_NAMES) < _MOST_NAMES:
+        _NAMES[head] = found[1]
+    return found[1] if found else None
 
 
 def _fields_of(frame: bytes) -> dict[bytes, bytes]:

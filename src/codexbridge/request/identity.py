@@ -62,7 +62,7 @@ class ToolIdentityMap:
 
     def is_whole_name(self, text: str) -> bool:
         """Whether `text` names a tool and cannot be the first piece of another's name."""
-        return text in self._identities and sum(name.startswith(text) for name in self._identities) == 1
+        return text in self._identities and len([name for name in self._identities if name.startswith(text)]) == 1
 
     def _variant(self, called: str) -> ToolIdentity | None:
         """Models change a name's case, or write a namespace with a dot or not at all. Forgive that if unambiguous."""

@@ -23,13 +23,10 @@ _decode_string = msgspec.json.Decoder(str).decode
 _RUN_BEFORE_LANE = 3  # learning costs about as much as the lane saves on two frames, and many runs are short
 _WORTHWHILE_BYTES = 256
 _LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
-_BACKSLASH = ord("\\")
+_BACKSLASH, _QUOTE = b'\\"'
 # The number of escapes is bounded, because matching takes memory for each.
-_TEXT = rb'(?!"|\Z)(?P<text>[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+){0,2048}+)'
-# Some providers send a call's arguments again from the start, so the reader must see each that opens with a brace.
-_ARGUMENTS = rb"(?!\{|\\u007[bB])" + _TEXT
-_SAME_STRING = rb'"(?P=text)"'
-_WHOLE = {pattern: re.compile(pattern) for pattern in (_TEXT, _ARGUMENTS)}
+_STRING = rb'(?P<text>"[^"\\]*+(?:\\.[^"\\]*+){0,2048}+")'
+_SAME_STRING = rb"(?P=text)"
 _CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
 _ANY_FRAGMENT = re.compile(b"")
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
@@ -66,6 +63,7 @@ class Lane:
     """Until it is given a template or told to forward, it only recognises fragments."""
 
     __slots__ = (
+        "_barred",
         "_carried",
         "_escape_trigger",
         "_expected",
@@ -91,9 +89,11 @@ class Lane:
         """A frame is the `fixed` stretches, each followed by what matches its pattern in `gaps`, if it has one."""
         self._expected = tuple(fixed)
         if len(gaps) == 1:  # only the fragment varies, which is quicker to find
-            self._pattern, self._fixed, self._size = _WHOLE[gaps[0]], None, len(fixed[0]) + len(fixed[1])
+            self._fixed, self._size = None, len(fixed[0]) + len(fixed[1])
         else:
             self._pattern, self._fixed, self._hole = _matcher(tuple(map(len, fixed)), tuple(gaps))
+        # Some providers send a call's arguments again from the start, so the reader must see each that opens so.
+        self._barred = "{" if type(block) is CallBlock else ""
         self.block = block  # the one to which the reader would add the fragments
         self.watcher = watcher  # it takes those that the lane cannot carry
         self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
@@ -114,33 +114,35 @@ class Lane:
             return None
         if fixed is None:
             head, tail = self._expected
-            data = frame.removeprefix(head).removesuffix(tail)
-            if size - len(data) != self._size or not self._pattern.fullmatch(data):
+            literal = frame.removeprefix(head).removesuffix(tail)
+            if size - len(literal) != self._size:
                 return None
         elif (match := self._pattern.fullmatch(frame)) and fixed(groups := match.groups()) == self._expected:
-            data = groups[self._hole]
+            literal = groups[self._hole]
         else:
             return None
-        spelled = data
-        trigger = self._trigger
-        if _BACKSLASH in data or not data.isascii():
-            try:
-                text = _decode_string(b'"%b"' % data)
-            except ValueError:
+        try:
+            text = _decode_string(literal)
+        except ValueError:
+            return None
+        if not text or text[0] == self._barred:
+            return None
+        data, trigger = text.encode(), self._trigger
+        if len(literal) - 2 != len(text):  # it has an escape, or a character that is not ASCII
+            if not literal[0] == literal[-1] == _QUOTE:
                 return None
-            data, trigger = text.encode(), self._escape_trigger
-            spelled = dumps_strictly(text)[1:-1]
-            if not data.isascii():
-                spelled = escape_separators(spelled)
+            literal, trigger = dumps_strictly(text), self._escape_trigger
+            if not text.isascii():
+                literal = escape_separators(literal)
         self.room -= size
         self.last_frame = frame
         if trigger is not None and trigger.search(data):
-            return data.decode()
+            return text
         self._carried += data
         if (writer := self._numbering) is not None:
             writer.sequence = (number := writer.sequence) + 1
-            return self._head + spelled + self._tail % number
-        return frame if self.forwards else self._head + spelled + self._tail
+            return self._head + literal + self._tail % number
+        return frame if self.forwards else self._head + literal + self._tail
 
     def settle(self) -> None:
         """Add what was carried to its blocks. This must come before anything else looks at them."""
@@ -163,7 +165,7 @@ class Lane:
         at = event.find(literal)
         if at < 0 or event.rfind(literal) != at:
             return
-        head, tail = event[: at + 1], event[at + len(literal) - 1 :]
+        head, tail = event[:at], event[at + len(literal) :]
         if writer.sequence_key is not None:
             key = b'"%b":' % writer.sequence_key.encode()
             before, found, after = tail.replace(b"%", b"%%").partition(b"%b%d" % (key, writer.sequence - 1))
@@ -187,15 +189,14 @@ def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> 
     # Splitting from the other end gives other stretches if two places share a quotation mark.
     if len(fixed) != reader.copies + 1 or fixed != frame.rsplit(literal):
         return None
-    fragment = _ARGUMENTS if type(block) is CallBlock else _TEXT
     is_alike = before.startswith(fixed[0]) and before.endswith(fixed[-1])
     if is_alike and len(fixed) == 2:
-        return Lane([fixed[0] + b'"', b'"' + fixed[1]], [fragment], block, reader.transcript.next, room)
+        return Lane(fixed, [_STRING], block, reader.transcript.next, room)
     end, brace, padding = fixed[-1].rpartition(b"}")
     if not brace or padding.strip(b" \r\n"):
         return None
     fixed[-1] = end.rstrip(b" ")
-    gaps = [b'"%b"' % fragment, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + padding.lstrip(b" ")]
+    gaps = [_STRING, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + padding.lstrip(b" ")]
     if not is_alike:
         for key in reader.volatile_keys:
             if frame.find(key) >= 0:

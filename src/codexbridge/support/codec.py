@@ -52,7 +52,7 @@ def loads(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.depth) -> A
         value = _decode(data)
     except (ValueError, RecursionError):
         value = _second_reading(data, depth)
-    if len(data) > 2 * depth and may_be_deeper(data, depth):
+    if may_be_deeper(data, depth):
         check_depth(value, depth)
     return value
 
@@ -110,6 +110,8 @@ def mend(text: str) -> str:
 
 def may_be_deeper(data: bytes | bytearray | str, depth: int) -> bool:
     """A short text seldom has enough brackets, and counting them is quicker than walking its value."""
+    if len(data) <= 2 * depth:
+        return False
     return isinstance(data, str) or len(data) > _SHORT or data.count(b"{") + data.count(b"[") > depth
 
 

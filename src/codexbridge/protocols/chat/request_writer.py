@@ -36,7 +36,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if request.streaming:
         body["stream"] = True
         body["stream_options"] = {"include_usage": True}
-    tools = list(map(_function, request.tools))
+    tools = [_function(tool) for tool in request.tools]
     if request.hosted_tools:
         tools += [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:

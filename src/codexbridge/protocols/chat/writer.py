@@ -117,7 +117,9 @@ class ChatWriter(Writer):
         return b"" if ending.error else DONE
 
     def _send(self, delta: Json, finish_reason: str | None = None) -> None:
-        self.events.append({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+        chunk = self._head.copy()
+        chunk["choices"] = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+        self.events.append(chunk)
 
     def _add_content(self, text: str) -> None:
         self._content.append(text)

@@ -28,7 +28,7 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     history.write(body)
     if request.streaming:
         body["stream"] = True
-    tools = list(map(_tool, request.tools))
+    tools = [_tool(tool) for tool in request.tools]
     if request.hosted_tools:
         tools += [tool.value for tool in request.hosted_tools]
     if request.web_search is not None:
@@ -126,7 +126,7 @@ class _HistoryWriter(Record):
                 blocks = self._add_turn(entry)
                 loop_start = (loop_start or blocks) if entry.calls else None
             elif type(entry) is Message:
-                blocks = list(map(self._block, entry.parts))
+                blocks = [self._block(part) for part in entry.parts]
                 if entry.role == "system" and entry is self._request.history[0]:
                     body["system"] = [block for block in blocks if block["type"] == "text"]
                     blocks = [block for block in blocks if block["type"] != "text"]
