@@ -98,7 +98,7 @@ class _ServerSentEvents(Framing):
         return encode_sse(data.decode(errors="replace"), event=name)
 
     def encode(self, events: list[Json]) -> bytes:
-        return b"data: %b\n\n" % dump_lines(events)[:-1].replace(b"\n", b"\n\ndata: ")
+        return b"data: " + dump_lines(events).replace(b"\n", b"\n\ndata: ", len(events) - 1) + b"\n"
 
     def holds_event(self, frames: bytes) -> bool:
         return frames.find(b"data:") >= 0  # `in` would first try these bytes as a number
@@ -110,9 +110,9 @@ class _NamedServerSentEvents(_ServerSentEvents):
         return super().frame(data, kind if isinstance(kind, str) and kind.isprintable() else None)
 
     def encode(self, events: list[Json]) -> bytes:
-        frames = []
+        frames: list[bytes] = []
         for event in events:
-            frames.append(_frame_for(event["type"]) % dumps_strictly(event))
+            frames += _head_for(event["type"]), dumps_strictly(event), b"\n\n"
         return b"".join(frames)
 
 
@@ -122,9 +122,8 @@ NAMED_SSE: Framing = _NamedServerSentEvents()
 
 
 @lru_cache(128)
-def _frame_for(name: str) -> bytes:
-    """It has a place for the data. The names are our own, and hold no percent sign."""
-    return f"event: {name}\ndata: %b\n\n".encode()
+def _head_for(name: str) -> bytes:
+    return f"event: {name}\ndata: ".encode()
 
 
 def _name_in(head: bytes) -> bytes | None:
