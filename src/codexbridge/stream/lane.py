@@ -22,6 +22,7 @@ from .writer import Writer
 _decode_string = msgspec.json.Decoder(str).decode
 _RUN_BEFORE_LANE = 3  # learning costs about as much as the lane saves on two frames, and many runs are short
 _WORTHWHILE_BYTES = 256
+_MOST_UNSETTLED = 200  # fragments; in a list, each takes ten times its size
 _LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
 _BACKSLASH, _QUOTE = b'\\"'
 # The number of escapes is bounded, because matching takes memory for each.
@@ -102,7 +103,7 @@ class Lane:
         self.last_frame = b""  # the last that it recognised
         self._trigger: re.Pattern[bytes] | None = _ANY_FRAGMENT
         self._escape_trigger: re.Pattern[bytes] | None = _ANY_FRAGMENT
-        self._carried = bytearray()
+        self._carried: list[str] = []
         self._records: tuple[bytearray, ...] = ()
         self._head = self._tail = b""  # of the event, around its string
         self._numbering: Writer | None = None
@@ -127,7 +128,7 @@ class Lane:
             return None
         if not text or text[0] == self._barred:
             return None
-        data, trigger = text.encode(), self._trigger
+        trigger = self._trigger
         if len(literal) - 2 != len(text):  # it has an escape, or a character that is not ASCII
             if not literal[0] == literal[-1] == _QUOTE:
                 return None
@@ -136,9 +137,12 @@ class Lane:
                 literal = escape_separators(literal)
         self.room -= size
         self.last_frame = frame
-        if trigger is not None and trigger.search(data):
+        if trigger is not None and trigger.search(text.encode()):
             return text
-        self._carried += data
+        carried = self._carried
+        carried.append(text)
+        if len(carried) > _MOST_UNSETTLED:
+            self.settle()
         if (writer := self._numbering) is not None:
             writer.sequence = (number := writer.sequence) + 1
             return self._head + literal + self._tail % number
@@ -147,8 +151,9 @@ class Lane:
     def settle(self) -> None:
         """Add what was carried to its blocks. This must come before anything else looks at them."""
         if self._carried and self.target is not None:
+            data = "".join(self._carried).encode()
             for record in self.block.said, self.target.content, *self._records:
-                record.extend(self._carried)
+                record += data
             self._carried.clear()
 
     def follow(self, passage: Passage | None) -> None:
