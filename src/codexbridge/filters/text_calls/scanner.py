@@ -79,30 +79,40 @@ class Scanner(Record):
 
     def _scan(self, text: str) -> str:
         noted = at = 0
-        while (start := self._next_stem(text, at)) is not None:
+        while stem := self._next_stem(text, at):
+            start = stem.end() if stem.re is self.stems.leading else stem.start()
             self._note(text[noted:start])
-            noted, cursor = start, Cursor(text, start, is_final=False)
-            try:
-                if not self.quoting.is_quoted():
-                    self._read_section(cursor)
-            except UndecidedError:
+            noted, at = start, start + 1
+            if self.quoting.is_quoted():
+                continue
+            # In HTML and code, it is nearly always a bracket that ends the fragment.
+            end = self._end_of_markup(text, start) if start + 1 < len(text) else None
+            if end is None:
                 self.held += text[start:].encode()
                 size = len(self.held)
                 self._reread_at = size + size // 4 if size > _ALWAYS_REREAD else 0
                 return text[:start]
-            at = max(start + 1, cursor.at)
+            at = max(at, end)
         self._note(text[noted:])
         return text
 
-    def _next_stem(self, text: str, at: int) -> int | None:
-        if self.may_lead and at == 0 and (blanks := self.stems.leading.match(text)):
-            return blanks.end()
-        stem = self.stems.anywhere.search(text, at)
-        return stem.start() if stem else None
+    def _next_stem(self, text: str, at: int) -> re.Match[str] | None:
+        leading = self.stems.leading.match(text) if self.may_lead and at == 0 else None
+        return leading or self.stems.anywhere.search(text, at)
+
+    def _end_of_markup(self, text: str, start: int) -> int | None:
+        """Where plain text goes on after what looked like a call, or None if that is not known yet."""
+        cursor = Cursor(text, start, is_final=False)
+        try:
+            self._read_section(cursor)
+        except UndecidedError:
+            return None
+        return cursor.at
 
     def _note(self, text: str) -> None:
         self.quoting.unread += text.encode()
-        self.may_lead = self.may_lead and not text.strip()
+        if self.may_lead and text.strip():
+            self.may_lead = False
 
     def _read_section(self, cursor: Cursor) -> list[WrittenCall]:
         """The calls from here to the end of the text. Where prose follows there are none, and the cursor is at it."""
