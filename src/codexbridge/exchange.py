@@ -236,7 +236,7 @@ class Exchange(Generic[Event]):
         self, *, as_events: bool, hold_ending: bool = False, reader: type[Reader] | None = None
     ) -> Stream[Any]:
         machine, hooks = self._new_machine(hold_ending), self._hooks
-        after_filters = with_hooks(machine, hooks) if hooks.text_filters or hooks.on_call else machine
+        after_filters = with_hooks(machine, hooks) if hooks.see_reply else machine
         if self._search is not None:
             return self._searching(self._search, machine, after_filters, reader, as_events)
         return Stream(translating_pipe(machine, after_filters, reader), FRAMINGS[self.profile.framing], as_events)
@@ -287,7 +287,8 @@ class Exchange(Generic[Event]):
         error = read_error_body(body, status, headers, self._context.clock())
         reply = self.fail(error)
         # An error that is already in the client's form keeps whatever else the provider put in it.
-        if self._context.forwards and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):
+        may_pass = self._context.forwards and not self._hooks.text_filters
+        if may_pass and error.code != "context_length_exceeded" and _has_the_form_of(body, reply.body):
             return Reply(reply.status, reply.headers, self._context.blank(body))
         return reply
 

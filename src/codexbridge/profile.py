@@ -310,8 +310,8 @@ class Profile:
 
         @lru_cache(256)
         def variant_for(model: str) -> Profile:
-            matches = (pattern for pattern in self.models if fnmatchcase(model.lower(), pattern.lower()))
-            return next(map(under, matches), self)
+            pattern = pattern_for(self, model)
+            return self if pattern is None else under(pattern)
 
         return variant_for
 
@@ -331,6 +331,11 @@ class Profile:
             kept[name] = {key: value for key, value in entry[name].items() if key in after or key not in before}
             kept[name] |= {key: value for key, value in after.items() if key not in before or before[key] != value}
         return kept
+
+
+def pattern_for(profile: Profile, model: str) -> str | None:
+    """The first key of `models` that matches."""
+    return next((pattern for pattern in profile.models if fnmatchcase(model.lower(), pattern.lower())), None)
 
 
 def takes_native(profile: Profile, protocol: str) -> bool:

@@ -271,3 +271,19 @@ def test_a_coroutine_guard_pauses_the_stream_until_it_is_resumed(outcome):
     assert (told.ending, len(told.calls)) == (("stop", 1) if outcome == "approve" else ("error", 0))
     with pytest.raises(BridgeError, match="not paused"):
         stream.resume()
+
+
+def test_a_providers_own_compaction_does_not_get_past_a_text_filter():
+    bridge = Bridge("responses", "openai-responses", text_filter=REDACT)
+    exchange = bridge.begin({"model": "m", "input": "Sum up."}, path="/v1/responses/compact")
+    assert exchange.request.path == "/responses"
+    reply = exchange.reply(200, b"".join(render(Turn(f"The key is {SECRET}."), "responses", stream=False)))
+    [item] = json.loads(reply.body)["output"]
+    assert b"The key is [redacted]." in urlsafe_b64decode(item["encrypted_content"].rpartition(".")[2])
+
+
+def test_the_error_for_a_forwarded_count_passes_through_a_text_filter():
+    bridge = Bridge("messages", "anthropic", text_filter=REDACT)
+    exchange = bridge.begin(opening("messages"), path="/v1/messages/count_tokens")
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": f"{SECRET} is odd."}}
+    assert json.loads(exchange.reply(400, json.dumps(error)).body)["error"]["message"] == "[redacted] is odd."

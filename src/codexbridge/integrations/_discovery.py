@@ -5,11 +5,11 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from ..profile import pattern_for
 from ..providers import Profile
 from ..support.codec import Json
 from ..support.extras import needs
@@ -99,8 +99,8 @@ def _with_entries(profile: Profile, entries: dict[str, Json]) -> Profile:
 
 
 def _entry_for(profile: Profile, model: str) -> Json:
-    matches = (entry for pattern, entry in profile.models.items() if fnmatchcase(model.lower(), pattern.lower()))
-    return dict(next(matches, {}))
+    pattern = pattern_for(profile, model)
+    return {} if pattern is None else dict(profile.models[pattern])
 
 
 class _Server(NamedTuple):

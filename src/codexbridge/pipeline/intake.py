@@ -106,14 +106,16 @@ class Intake:
 
     def _forwarded(self, edited: Request | None, hooks: Hooks, hosts_search: bool) -> AdaptedRequest[Any] | None:
         """None where the profile, a hook's changes or a search need the request to be translated after all."""
-        if not may_forward(self._body, self.context):
+        operation = self.context.target.operation
+        # A provider's own compaction is no turn, so hooks could not read it. Ours is written from one.
+        if not may_forward(self._body, self.context) or (hooks.see_reply and operation == "compact"):
             return None
         body: Json | None = self._body
         if edited is not None:
             body = with_edits(self._body, self.read(), edited, self.read)
         if body is None or (hosts_search and self._asks_for_search(edited)):
             return None
-        seen = (edited or self.read()) if hooks.see_reply and self.context.target.operation == "generate" else None
+        seen = (edited or self.read()) if hooks.see_reply and operation == "generate" else None
         adapted = forwarded(body, self._data if body is self._body else None, self._headers, self.context)
         if seen is not None:
             translate_reply_only(seen, self.context)
