@@ -76,8 +76,9 @@ class ThinkTags(Filter):
     def _write_text(self, block: Block, text: str) -> None:
         if self._lone is not None and block is not self._text:
             self.release()
-        text = self._held + text
-        self._held, self._text = "", block
+        if self._held:
+            text, self._held = self._held + text, ""
+        self._text = block
         if self._state == "before" and self._lone is None:
             text = self._open(text)
         if self._lone is not None:
@@ -106,8 +107,8 @@ class ThinkTags(Filter):
             if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
                 self._held = text
                 return ""
-        if not self._has_reasoned:
-            self._lone = await_lone_tag(self.context, self._habits)
+        if not self._has_reasoned and (lone := await_lone_tag(self.context, self._habits)):
+            self._lone = lone
         return text
 
     def _sort(self, lone: LoneTag, text: str) -> str:

@@ -1,5 +1,6 @@
 """Small helpers for reading and writing the fields of a request."""
 
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import msgspec
@@ -46,11 +47,10 @@ def _with_whole_counts(fields: Json) -> Json:
 
 
 def report_unknown_fields(objects: list[Json], known: frozenset[str], path: str, log: Diagnostics) -> None:
-    for member in objects:
-        if not known.issuperset(member):
-            for name, value in member.items():
-                if value and name not in known:
-                    log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
+    for member in filterfalse(known.issuperset, objects):
+        for name, value in member.items():
+            if value and name not in known:
+                log.dropped("field.unsupported", f"{path}[].{name}", "the field has no counterpart")
 
 
 def known_fields(wire_type: type[Struct], harmless: str = "") -> frozenset[str]:

@@ -65,8 +65,7 @@ def _give_instructions_to_the_user(request: Request, profile: Profile, log: Diag
 
 
 def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules: Rules) -> None:
-    profile, log = context.profile, context.log
-    left_out: set[int] = set()
+    has_native = False
     names: dict[tuple[str, str, str | None], str] = {}
     for item in request.items:
         if type(item) is Message or type(item) is Result:
@@ -75,22 +74,30 @@ def _fit_items(request: Request, context: Context, tools: ToolIdentityMap, rules
                     _fit_parts(item, request, context, rules)
                     break
             if type(item) is Result and item.cache:
-                item.cache = kept_cache_mark(item.cache, profile, log)
+                item.cache = kept_cache_mark(item.cache, context.profile, context.log)
         elif type(item) is Call:
             called = item.name, item.kind, item.namespace
             item.name = names.get(called) or names.setdefault(called, tools.provider_name(*called))
             if item.cache:
-                item.cache = kept_cache_mark(item.cache, profile, log)
+                item.cache = kept_cache_mark(item.cache, context.profile, context.log)
         elif type(item) is Reasoning and (item.sealed or item.state):
             _open_state(item, request, context)
-        elif type(item) is Native and not takes_native(profile, request.protocol):
+        elif type(item) is Native:
+            has_native = True
+    if has_native:
+        _drop_refused_items(request, context)
+
+
+def _drop_refused_items(request: Request, context: Context) -> None:
+    profile, log, kept = context.profile, context.log, []
+    for item in request.items:
+        if type(item) is Native and not takes_native(profile, request.protocol):
             log.dropped("item.unsupported", request.path(item.at), f"{profile.name} has no {item.value.get('type')}")
-            left_out.add(id(item))
         elif type(item) is Native and (profile.labels_state or not profile.replays_state) and _is_bare_state(item):
             log.dropped("reasoning.state", request.path(item.at), "it may be another provider's")
-            left_out.add(id(item))
-    if left_out:
-        request.items = [item for item in request.items if id(item) not in left_out]
+        else:
+            kept.append(item)
+    request.items = kept
 
 
 def _fit_parts(item: Message | Result, request: Request, context: Context, rules: Rules) -> None:

@@ -15,15 +15,18 @@ class Model(Protocol):
 
 
 RequestBody: TypeAlias = bytes | str | Mapping[str, Any] | Model
+_ENCODED = (bytes, bytearray, memoryview, str)
 
 
 def read_body(given: RequestBody, limits: Limits, parse: Callable[[bytes], Json] | None = None) -> tuple[bytes, Json]:
     """The body as bytes, and as an object of our own that we are free to change. `parse` reads one that is not JSON."""
     try:
-        if isinstance(given, str):
+        if type(given) is dict or not isinstance(given, _ENCODED):
+            data = dumps(given)
+        elif isinstance(given, str):
             data = given.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
         else:
-            data = bytes(given) if isinstance(given, (bytes, bytearray, memoryview)) else dumps(given)
+            data = bytes(given)
         if len(data) > limits.request_bytes:
             raise request_too_large(limits.request_bytes)
         body = parse(data) if parse else loads(data, limits.depth)

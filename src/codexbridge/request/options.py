@@ -93,20 +93,10 @@ def write_options(body: Json, request: Request, profile: Profile, log: Diagnosti
     """Add the request's options and effort, and the profile's constants, to a body that is otherwise finished."""
     if request.cache_key and profile.wire_name("prompt_cache_key"):
         request.options.setdefault("prompt_cache_key", request.cache_key)
-    for name, value in request.options.items():
-        wire_name = _wire_name(name, request, profile)
-        if wire_name is None:
-            if _DEFAULTS.get(name) != value:
-                report_dropped(request.option_paths.get(name, name), profile, log)
-        elif name in _LABELS and isinstance(value, str) and _is_unfit_label(value, profile):
-            put(body, wire_name, sha256(value.encode()).hexdigest())
-        else:
-            put(body, wire_name, value)
-    if profile.extra_body:
-        merge(body, profile.extra_body)
-    for condition in profile.extra_body_when:
-        if _holds(condition, request):
-            merge(body, profile.extra_body_when[condition])
+    if request.options:
+        _put_options(body, request, profile, log)
+    if profile.extra_body or profile.extra_body_when:
+        _add_constants(body, request, profile)
     if request.effort is not None:
         merge(body, effort_fields(request.effort, request.option_paths.get("effort", "effort"), profile, log))
     for path in profile.refused_fields:
@@ -116,6 +106,25 @@ def write_options(body: Json, request: Request, profile: Profile, log: Diagnosti
         limit_path = request.option_paths.get("max_tokens", "max_tokens")
         # A limit that we chose ourselves can be lowered without loss.
         fit_token_limit(body, profile, log if "max_tokens" in request.options else Diagnostics(), limit_path)
+
+
+def _put_options(body: Json, request: Request, profile: Profile, log: Diagnostics) -> None:
+    for name, value in request.options.items():
+        wire_name = _wire_name(name, request, profile)
+        if wire_name is None:
+            if _DEFAULTS.get(name) != value:
+                report_dropped(request.option_paths.get(name, name), profile, log)
+        elif name in _LABELS and isinstance(value, str) and _is_unfit_label(value, profile):
+            put(body, wire_name, sha256(value.encode()).hexdigest())
+        else:
+            put(body, wire_name, value)
+
+
+def _add_constants(body: Json, request: Request, profile: Profile) -> None:
+    merge(body, profile.extra_body)
+    for condition, fields in profile.extra_body_when.items():
+        if _holds(condition, request):
+            merge(body, fields)
 
 
 def report_dropped(path: str, profile: Profile, log: Diagnostics) -> None:

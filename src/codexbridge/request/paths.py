@@ -16,13 +16,13 @@ def value_at(body: Mapping[str, Any], path: str) -> Any:
 
 def put(body: Json, path: str, value: Any) -> None:
     """Objects on the way are copied, since the client's own settings may share them."""
+    if "." not in path:
+        body[path] = value
+        return
     outer, _, inner = path.partition(".")
-    if inner:
-        known = body.get(outer)
-        body[outer] = dict(known) if isinstance(known, dict) else {}
-        put(body[outer], inner, value)
-    else:
-        body[outer] = value
+    known = body.get(outer)
+    body[outer] = dict(known) if isinstance(known, dict) else {}
+    put(body[outer], inner, value)
 
 
 def take(body: Json, path: str) -> Any:
@@ -50,7 +50,9 @@ def leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def merge(body: Json, fields: Mapping[str, Any]) -> None:
     """Add `fields` at any depth. None removes a field."""
     for key, value in fields.items():
-        if isinstance(value, dict):
+        if type(value) is str or type(value) is int:
+            body[key] = value
+        elif isinstance(value, dict):
             known = body.get(key)
             body[key] = inner = dict(known) if isinstance(known, dict) else {}
             merge(inner, value)

@@ -14,6 +14,7 @@ from .rules import Rules, SchemaDialect
 from .schemas import STRICT_TOOLS, fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
 
 _UNICODE_CLASS = re.compile(rb"\\\\[pP]\{")
+_BACKSLASH = ord("\\")
 _STRING: Json = {"type": "string"}
 _STRINGS: Json = {"type": "array", "items": _STRING}
 _INTEGER: Json = {"type": "integer"}
@@ -129,7 +130,8 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
 
 def _make_patterns_portable(tools: list[Tool], log: Diagnostics) -> None:
     # Few schemas have one, and a search of their encoding is far quicker than a walk.
-    if not _UNICODE_CLASS.search(dumps([tool.parameters for tool in tools])):
+    encoded = dumps([tool.parameters for tool in tools])
+    if _BACKSLASH not in encoded or not _UNICODE_CLASS.search(encoded):
         return
     for tool in tools:
         given, tool.parameters = tool.parameters, rewritten(tool.parameters, with_portable_patterns)

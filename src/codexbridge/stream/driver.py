@@ -39,7 +39,7 @@ class Stream(Generic[Out]):
         self._reserve = limits.stream_bytes - self._room
         self._is_told = False  # the client has been given the ending
         self._lane: Lane | None = None
-        self._scout = Scout()
+        self._scout = Scout(pipe[0].run_before_lane)
         self._body: bytearray | None  # the input, for as long as it is not known to be frames
         self.read_anew(pipe)
 

@@ -20,7 +20,6 @@ from .reader import Reader
 from .writer import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
-_RUN_BEFORE_LANE = 3  # learning costs about as much as the lane saves on two frames, and many runs are short
 _WORTHWHILE_BYTES = 256
 _MOST_UNSETTLED = 200  # fragments; in a list, each takes ten times its size
 _LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
@@ -37,11 +36,11 @@ _ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
 class Scout:
     """Tells when a lane is worth learning."""
 
-    __slots__ = ("_before", "_patience", "run")
+    __slots__ = ("_before", "_patience", "_usual_patience", "run")
 
-    def __init__(self) -> None:
+    def __init__(self, patience: int) -> None:
         self.run = 0  # of frames that each held only a fragment
-        self._patience = _RUN_BEFORE_LANE
+        self._patience = self._usual_patience = patience
         self._before = b""
 
     def see(self, frame: bytes) -> bytes | None:
@@ -54,7 +53,8 @@ class Scout:
         """Returns how many bytes the lane carried. Where frames keep changing shape, try less and less often."""
         carried = lane.first_room - lane.room
         if carried > _WORTHWHILE_BYTES:  # the next frame may differ only in a time or a count
-            self._patience, self.run, self._before = _RUN_BEFORE_LANE, _RUN_BEFORE_LANE - 1, lane.last_frame
+            self._patience = self._usual_patience
+            self.run, self._before = self._patience - 1, lane.last_frame
         else:
             self._patience, self.run = 2 * self._patience, 0
         return carried

@@ -46,15 +46,6 @@ _ILLEGAL_IN = {Phase.IDLE: "output_before_start", Phase.IN_PROGRESS: "invalid_tr
 class Machine(Moves):
     """With `hold_ending`, a good ending pauses the stream before the client is told of it."""
 
-    usage: Usage | None = None
-    context_tokens: int | None = None
-    overruled = False  # the failure is ours, and not what the upstream said
-    last_written: str | None = None  # the last fragment that the writer got
-    first_output_at: float | None = None
-    ended_at: float | None = None
-    _latest: Block | None = None
-    _open_calls = 0
-
     def __init__(
         self, context: Context, writer: Writer, on_terminal: TerminalHook | None = None, hold_ending: bool = False
     ) -> None:
@@ -63,11 +54,19 @@ class Machine(Moves):
         self.phase = Phase.IDLE
         self.blocks: list[Block] = []  # those that the writer has been told of
         self.open: Block | None = None
+        self.last_written: str | None = None  # the last fragment that the writer got
+        self.usage: Usage | None = None
+        self.context_tokens: int | None = None
         self.ending: Ending | None = None
         self.hold: Hold | None = None
+        self.overruled = False  # the failure is ours, and not what the upstream said
+        self.first_output_at: float | None = None
+        self.ended_at: float | None = None
         self._on_terminal = on_terminal
         self._holds_ending = hold_ending
         self._queue: deque[Block] = deque()
+        self._latest: Block | None = None
+        self._open_calls = 0
         self._has_calls = False
         self._call_ids: set[str] = set()
 

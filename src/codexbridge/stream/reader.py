@@ -28,6 +28,8 @@ class Reader:
     # For the fast lane.
     volatile_keys: tuple[bytes, ...] = ()
     """The bytes before each number or word that varies from event to event. Only `catch_up` sees them."""
+    run_before_lane = 2
+    """How many fragments must come in a row before a lane is learned. The second shows what varies besides them."""
     copies = 1
     """How many times the event last read spelled the fragment that `read` returned."""
 

@@ -38,6 +38,7 @@ class MessagesReader(Reader):
     What must return unchanged is sealed as it came: thinking, and the server's tool calls with their results.
     """
 
+    run_before_lane = 5  # a fragment is often several words, so many blocks end before learning would pay
     model_holders = ("message",)
     omitted_frame = b'event: message_stop\ndata: {"type":"message_stop"}\n\n'
 
