@@ -3,6 +3,7 @@
 from ..request.context import Context
 from ..stream.moves import Moves
 from .fenced_json import FencedJson
+from .lone_tag import await_lone_tag
 from .mended_calls import MendedCalls
 from .models import habits_of
 from .repeated_text import RepeatedText
@@ -24,7 +25,7 @@ def with_filters(machine: Moves, context: Context) -> Moves:
     if context.may_call and (profile.tools == "prompted" or (profile.text_calls and habits.is_open)):
         first = TextCalls(context, first, Scanner(stems_with(habits.stems), may_lead=context.format is None))
     if profile.think_tags and (profile.think_tags != "open_models" or habits.is_open):
-        first = ThinkTags(context, first, habits)
+        first = ThinkTags(context, first, await_lone_tag(context, habits))
     if profile.mends_repeats:
         first = RepeatedText(context, first)
     return first

@@ -7,8 +7,7 @@ from ..request.envelope import REASONING_FIELD, THINK_CLOSE, THINK_OPEN
 from ..stream.blocks import Block
 from ..stream.moves import Filter, Moves, Passage
 from .holding import unfinished_marker
-from .lone_tag import LoneTag, await_lone_tag
-from .models import Habits
+from .lone_tag import LoneTag
 
 _MOST_LEADING_BLANKS = 64
 # `<thinking>` is missing on purpose: programs ask for it, and parse it themselves.
@@ -31,23 +30,25 @@ _FIRST_LETTERS = {tag[0] for tag in _CLOSING_TAGS}
 class ThinkTags(Filter):
     """Holds back only what may yet become a tag, unless a closing tag may come with no opening one."""
 
-    _habits: Habits
+    _expected: LoneTag | None  # takes the first text, unless that has a tag or the provider has sent reasoning apart
     _state: Literal["before", "inside", "after", "done"] = "before"
     _held: str = ""
     _closing: str = THINK_CLOSE
-    _has_reasoned: bool = False  # the provider has sent reasoning apart from the text
     _text: Block | None = None  # the block that the held text came in
     _thought: Block | None = None
     _lone: LoneTag | None = None
 
     def write(self, block: Block, text: str) -> None:
-        if block.kind == "text" and self._state != "done":
+        if block.kind != "text":
+            if self._lone is not None:
+                self.release()
+            if self._expected is not None and block.kind == "reasoning":
+                self._expected = None
+        elif self._state == "before" and text[0].isalpha() and not (self._held or self._expected):
+            self._state = "done"  # no tag begins with a letter
+        elif self._state != "done":
             self._write_text(block, text)
             return
-        if self._lone is not None:
-            self.release()
-        if block.kind == "reasoning":
-            self._has_reasoned = True
         self.next.write(block, text)
 
     def release(self) -> None:
@@ -107,8 +108,7 @@ class ThinkTags(Filter):
             if could_be_tag and len(text) - len(start) <= _MOST_LEADING_BLANKS:
                 self._held = text
                 return ""
-        if not self._has_reasoned and (lone := await_lone_tag(self.context, self._habits)):
-            self._lone = lone
+        self._lone = self._expected
         return text
 
     def _sort(self, lone: LoneTag, text: str) -> str:

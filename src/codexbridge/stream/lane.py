@@ -146,7 +146,7 @@ class Lane:
         if (writer := self._numbering) is not None:
             writer.sequence = (number := writer.sequence) + 1
             return self._head + literal + self._tail % number
-        return frame if self.forwards else self._head + literal + self._tail
+        return frame if self.forwards else b"".join((self._head, literal, self._tail))
 
     def settle(self) -> None:
         """Add what was carried to its blocks. This must come before anything else looks at them."""

@@ -2,7 +2,6 @@
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ...stream.arguments import exact_number, spelled
 from ...stream.blocks import Block, Citation
@@ -17,6 +16,7 @@ from . import reply_wire, wire
 _EVENT = msgspec.json.Decoder(reply_wire.Event, strict=False, float_hook=exact_number)
 _REPLY = msgspec.json.Decoder(reply_wire.Reply, strict=False, float_hook=exact_number)
 _MODELS_BLOCKS = frozenset(("text", "thinking", "redacted_thinking", "tool_use"))  # the others are the server's
+_NO_USAGE = Usage()
 _CUT_SHORT = ("max_tokens", "refusal", "model_context_window_exceeded")
 
 
@@ -49,7 +49,7 @@ class MessagesReader(Reader):
         self._counted: tuple[Block | None, int, int] = None, 0, 0
         self._queries: dict[str | None, str] = {}
         self._server_blocks: list[Json] = []
-        self._counts: reply_wire.Usage | None = None
+        self._uncached = self._cached = self._written = self._searches = 0  # as the provider counts them
         self._first_input: int | None = None  # a stream's input count before any search
         self._stop_reason: str | None = None
         self._stop_sequence: str | None = None
@@ -119,25 +119,29 @@ class MessagesReader(Reader):
         if stop.stop_details and isinstance(why := stop.stop_details.get("explanation"), str) and why:
             self.transcript.write("refusal", why)
 
-    def _read_usage(self, counts: reply_wire.Usage) -> None:
-        if self._counts is not None:  # a later count replaces an earlier one, and some servers send only changes
-            counts = replace(self._counts, **msgspec.to_builtins(counts))
-        self._counts = counts
-        cached, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
-        details = counts.output_tokens_details
-        thinking = int(details.get("thinking_tokens") or 0) if details else 0
-        used = (counts.input_tokens or 0) + cached + written or counts.prompt_tokens or 0
-        usage = Usage(used, counts.output_tokens or counts.completion_tokens or 0, cached, written, thinking)
-        if searches := self._count_searches(counts.server_tool_use) if counts.server_tool_use else len(self._queries):
+    def _read_usage(self, given: reply_wire.Usage) -> None:
+        """A later count replaces an earlier one, and some servers send only those that changed."""
+        if given.input_tokens is not None:
+            self._uncached = given.input_tokens
+        if given.cache_read_input_tokens is not None:
+            self._cached = given.cache_read_input_tokens
+        if given.cache_creation_input_tokens is not None:
+            self._written = given.cache_creation_input_tokens
+        if given.server_tool_use and type(told := given.server_tool_use.get("web_search_requests")) is int:
+            self._searches = told
+        known = self.transcript.usage or _NO_USAGE
+        used = self._uncached + self._cached + self._written or given.prompt_tokens or known.input_tokens
+        made = given.output_tokens or given.completion_tokens or known.output_tokens
+        details = given.output_tokens_details
+        thinking = (details and details.thinking_tokens) or known.reasoning_tokens
+        usage = Usage(used, made, self._cached, self._written, thinking)
+        if self._queries or self._searches > 0:
             # The model read the conversation again after each search, so `used` is a multiple of its size.
-            self.transcript.set_usage(usage, min(used, self._first_input or used // (searches + 1)))
+            readings = max(len(self._queries), self._searches) + 1
+            self.transcript.set_usage(usage, min(used, self._first_input or used // readings))
         else:
             self._first_input = used
             self.transcript.set_usage(usage)
-
-    def _count_searches(self, told: Json) -> int:
-        requests = told.get("web_search_requests")
-        return max(len(self._queries), requests if type(requests) is int else 0)
 
     def _start(self, index: int | None, raw: Json, data: bytes) -> _Entry:
         """`data` is the JSON in which the block came."""

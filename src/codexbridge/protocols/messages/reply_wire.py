@@ -5,12 +5,16 @@ from typing import Any
 from ...support.codec import Json, Record
 
 
-class Usage(Record, omit_defaults=True):
+class OutputDetails(Record):
+    thinking_tokens: int | None = None
+
+
+class Usage(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
-    output_tokens_details: Json | None = None
+    output_tokens_details: OutputDetails | None = None
     server_tool_use: Json | None = None
     prompt_tokens: int | None = None  # these two from servers that were built on Chat
     completion_tokens: int | None = None
