@@ -10,8 +10,7 @@ _is_legal = re.compile(LEGAL_ID).fullmatch
 
 
 def client_id(given: str) -> str:
-    is_legal = (given.isidentifier() and given.isascii()) or _is_legal(given)
-    return given if is_legal else _PREFIX + given.encode(errors="replace").hex()
+    return given if _is_legal(given) else _PREFIX + given.encode(errors="replace").hex()
 
 
 def provider_id(given: str) -> str:

@@ -48,8 +48,8 @@ def error_body(error: RequestError | UpstreamError) -> Json:
 class MessagesWriter(Writer):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._content: list[Json] = []  # the closed blocks, so its length is the open one's index
-        self._citations: list[Json] = []
+        # The closed blocks, so its length is the open one's index. Most are spelled only if the whole reply is needed.
+        self._content: list[Block | Json] = []
 
     def start(self) -> None:
         # Clients show this count while the reply streams. The provider's own comes only at the end, and replaces it.
@@ -75,20 +75,13 @@ class MessagesWriter(Writer):
         self._delta({"type": kind, field: text})
 
     def cite(self, block: Block, citation: Citation) -> None:
-        cited = {"type": "web_search_result_location", "url": citation.url, "title": citation.title}
-        self._citations.append({**cited, "cited_text": "", "encrypted_index": seal(self.context.profile.issuer, None)})
-        self._delta({"type": "citations_delta", "citation": self._citations[-1]})
+        self._delta({"type": "citations_delta", "citation": self._citation(citation)})
 
     def close(self, block: Block, *, whole: bool = True) -> None:
-        if type(block) is CallBlock:
-            self._stop(_tool_use(block, block.arguments or {}))
-        elif block.kind == "reasoning":
-            signature = seal(self.context.profile.issuer, block.data)
-            self._delta({"type": "signature_delta", "signature": signature})
-            self._stop({"type": "thinking", "thinking": block.text, "signature": signature})
-        elif block.kind in _DELTAS:
-            citations, self._citations = self._citations, []
-            self._stop({"type": "text", "text": block.text, "citations": citations or None})
+        if block.kind == "reasoning":
+            self._delta({"type": "signature_delta", "signature": seal(self.context.profile.issuer, block.data)})
+        if block.kind in _DELTAS:
+            self._stop(block)
         elif block.kind == "search" and block.data is not None:
             self._add_search(block.data["query"], block.data["sources"])
         else:
@@ -112,7 +105,21 @@ class MessagesWriter(Writer):
     def body(self, ending: Ending) -> Json:
         if ending.error is not None:
             return error_body(ending.error)
-        return self._message(self._content, _stop_reason(ending), ending.stop_sequence, ending.usage or Usage())
+        content = [self._spelled(block) if isinstance(block, Block) else block for block in self._content]
+        return self._message(content, _stop_reason(ending), ending.stop_sequence, ending.usage or Usage())
+
+    def _spelled(self, block: Block) -> Json:
+        if type(block) is CallBlock:
+            return _tool_use(block, block.arguments or {})
+        if block.kind == "reasoning":
+            signature = seal(self.context.profile.issuer, block.data)
+            return {"type": "thinking", "thinking": block.text, "signature": signature}
+        citations = [self._citation(citation) for citation in block.citations or ()]
+        return {"type": "text", "text": block.text, "citations": citations or None}
+
+    def _citation(self, citation: Citation) -> Json:
+        cited = {"type": "web_search_result_location", "url": citation.url, "title": citation.title}
+        return {**cited, "cited_text": "", "encrypted_index": seal(self.context.profile.issuer, None)}
 
     def _message(self, content: list[Json], stop_reason: str | None, stop_sequence: str | None, usage: Usage) -> Json:
         return {
@@ -134,7 +141,7 @@ class MessagesWriter(Writer):
     def _delta(self, delta: Json) -> None:
         self.events.append({"type": "content_block_delta", "index": len(self._content), "delta": delta})
 
-    def _stop(self, block: Json) -> None:
+    def _stop(self, block: Block | Json) -> None:
         self.events.append({"type": "content_block_stop", "index": len(self._content)})
         self._content.append(block)
 
