@@ -166,3 +166,8 @@ def test_a_folder_that_a_relay_captured_is_a_suite(tmp_path, name):
     assert b"response.failed" in b"".join(handle(relay, *asked, http=http, on_capture=Captures(tmp_path).save))
     assert sorted(case.kind for case in load_cases(tmp_path)) == ["request", "request", "stream"]
     run(provider_suite(get_profile(name), tmp_path))
+
+
+def test_a_suite_takes_a_profiles_name(tmp_path):
+    (tmp_path / "hello.sse").write_bytes(b"".join(testing.render(Turn("Hi"), "chat")))
+    run(provider_suite("vllm", tmp_path, clients=["responses"]))

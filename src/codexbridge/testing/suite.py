@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import TypeAlias
 
-from codexbridge import Profile
+from codexbridge import Profile, get_profile
 from codexbridge.profile import CustomReader
 from codexbridge.support.extras import needs
 
@@ -92,17 +92,18 @@ def checks_for(route: Route, case: Case) -> list[str]:
 
 
 def provider_suite(
-    provider: Profile | CustomReader,
+    provider: Profile | str | CustomReader,
     captures: str | PathLike[str] | None = None,
     *,
     clients: Iterable[Protocol] = CLIENT_PROTOCOLS,
     render: Renderer | None = None,
 ) -> Callable[..., None]:
-    """A parametrised test of a profile, or of a reader, on a folder of its replies. Name it `test_...` in a module.
+    """A parametrised test of a profile, its name or a reader, on a folder of replies. Name it `test_...` in a module.
 
     `render` writes a turn as the provider would stream it, or returns None for a turn that the provider cannot send.
     With it, the suite also generates cases, and shrinks any that fails. A request in the folder must be translatable.
     """
+    provider = get_profile(provider) if isinstance(provider, str) else provider
     profile = provider if isinstance(provider, Profile) else Profile(name="custom", reader=provider)
     routes = [Route(client, profile) for client in clients]
     cases = [] if captures is None else load_cases(captures)
