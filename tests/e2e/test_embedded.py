@@ -14,7 +14,7 @@ from starlette.routing import Route
 from codexbridge.gateway import Gateway
 from codexbridge.integrations import Candidate, Relay, Timeouts, searxng
 from codexbridge.integrations.starlette import respond
-from codexbridge.testing import Call, Turn, Usage, serve
+from codexbridge.testing import Call, Reasoning, Turn, Usage, serve
 from examples.tenant_service import create_app
 
 SECRET = "sk-" + "a1B2" * 6
@@ -59,6 +59,16 @@ def test_codex_never_runs_a_call_that_the_example_service_refused(codex, upstrea
     run = codex.aim(service[0]).run()
     assert run.status != 0 and "not approved" in run.log
     assert ((codex.project / "work").exists(), run.items("command_execution")) == (True, [])
+
+
+@pytest.mark.parametrize("before", [[], ["Tidying up."], [Reasoning("Hm."), "Tidying up."]])
+def test_claude_code_takes_a_refused_call_as_final(claude_code, upstream, before):
+    provider = upstream.play(lambda _: Turn(*before, Call("Bash", {"command": "touch ran"})))
+    relay = Relay(Candidate("chat", base_url=upstream.url), on_call=lambda call: call.fail("Not approved."))
+    with serve(Gateway(relay)) as url:
+        report = claude_code.aim(url).run()
+    assert (report["is_error"], "Not approved." in report["result"]) == (True, True)
+    assert (len(provider.requests), (claude_code.project / "ran").exists()) == (1, False)
 
 
 def test_the_example_service_gives_each_tenant_its_own_provider(service):

@@ -11,7 +11,7 @@ from .reader import MessagesReader
 from .request_reader import read_request
 from .request_writer import write_request
 from .rules import RULES
-from .writer import MessagesWriter, error_body
+from .writer import MessagesWriter, error_body, is_hosts_refusal
 
 _BUDGETS = {"auto": 8192, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 31999}
 
@@ -41,6 +41,7 @@ PROTOCOL = Protocol(
         framing=NAMED_SSE,
         writer=MessagesWriter,
         error_body=error_body,
+        fails_in_stream=is_hosts_refusal,
         find_key=lambda headers, query: headers.get("x-api-key"),
         recognises=lambda headers, query: "anthropic-version" in headers,
         describe_model=_describe_model,

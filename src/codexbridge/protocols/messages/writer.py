@@ -45,6 +45,11 @@ def error_body(error: RequestError | UpstreamError) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}}
 
 
+def is_hosts_refusal(error: UpstreamError) -> bool:
+    """Claude Code asks again after any other form of it than an error in the stream that follows a finished block."""
+    return error.fault == "host" and error.status == 400
+
+
 class MessagesWriter(Writer):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -89,6 +94,8 @@ class MessagesWriter(Writer):
 
     def end(self, ending: Ending) -> None:
         if ending.error is not None:
+            if is_hosts_refusal(ending.error):
+                self._finish_a_block(ending.blocks)
             self.events.append(error_body(ending.error))
             return
         delta = {
@@ -107,6 +114,15 @@ class MessagesWriter(Writer):
             return error_body(ending.error)
         content = [self._spelled(block) if isinstance(block, Block) else block for block in self._content]
         return self._message(content, _stop_reason(ending), ending.stop_sequence, ending.usage or Usage())
+
+    def _finish_a_block(self, blocks: list[Block]) -> None:
+        if self._content:
+            return
+        if not blocks:
+            self.open(empty := Block("text"))
+            self.close(empty)
+        elif blocks[-1].kind != "call" and not blocks[-1].closed:  # a client would run a finished call
+            self.close(blocks[-1])
 
     def _spelled(self, block: Block) -> Json:
         if type(block) is CallBlock:
