@@ -9,6 +9,10 @@ from .errors import BridgeError, UpstreamError
 from .request.model import Item, Message, Part, Request, Result, Text, Tool, ToolKind
 
 _MISUSED = "bridge.hook.invalid"
+_FILTER_FORM = (
+    "it must be a class, or a factory without arguments, whose objects have feed(text) and close(), "
+    "such as PatternFilter(pattern)"
+)
 
 
 class TextFilter(Protocol):
@@ -21,7 +25,7 @@ class TextFilter(Protocol):
         """The block is over. Return what was kept. It is not called if the reply broke off."""
 
 
-class ToolCall(Struct):
+class ToolCall(Struct, dict=True):
     """A whole call, of which the client has seen nothing yet. An `on_call` hook may change it."""
 
     name: str
@@ -33,8 +37,9 @@ class ToolCall(Struct):
     kind: ToolKind = "function"
 
     def fail(self, message: str, *, code: str = "call_refused") -> UpstreamError:
-        """Return this from the hook to end the turn with `message`. The client then gets none of the turn's calls."""
-        return UpstreamError(message, code=code, status=400, fault="host")  # clients do not retry a 400
+        """End the turn with `message`, even if the hook does not return this. The client gets none of its calls."""
+        vars(self)["refusal"] = refusal = UpstreamError(message, code=code, status=400, fault="host")
+        return refusal
 
 
 Verdict: TypeAlias = ToolCall | UpstreamError | None
@@ -58,11 +63,28 @@ class Hooks(Struct, frozen=True):
     ) -> "Hooks":
         if on_request is None and text_filter is None and on_call is None:
             return self
+        check_callable(on_request=on_request, text_filter=text_filter, on_call=on_call)
         return Hooks(
             self.on_request if on_request is None else (*self.on_request, on_request),
             self.text_filters if text_filter is None else (*self.text_filters, text_filter),
             self.on_call if on_call is None else (*self.on_call, on_call),
         )
+
+
+def check_callable(**hooks: object) -> None:
+    for name, hook in hooks.items():
+        if not (hook is None or callable(hook)):
+            raise misused(name, _FILTER_FORM if name == "text_filter" else "it must be a function")
+
+
+def new_filter(make: Callable[[], TextFilter]) -> TextFilter:
+    try:
+        text_filter = make()
+    except TypeError as fault:  # most likely a function from text to text
+        raise misused("text_filter", f"making one raised TypeError; {_FILTER_FORM}") from fault
+    if not (hasattr(text_filter, "feed") and hasattr(text_filter, "close")):
+        raise misused("text_filter", _FILTER_FORM)
+    return text_filter
 
 
 def check_edit(result: object, request: Request) -> None:
@@ -94,7 +116,7 @@ def screened(error: UpstreamError, text_filters: Sequence[Callable[[], TextFilte
     message = error.message
     try:
         for make in text_filters:
-            text_filter = make()
+            text_filter = new_filter(make)
             message = text_filter.feed(message) + text_filter.close()
     except Exception as fault:
         return hook_failed("text_filter", fault)

@@ -4,15 +4,19 @@ import asyncio
 import json
 import re
 from base64 import b64encode, urlsafe_b64decode
+from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codexbridge import Bridge, BridgeError, PatternFilter, RequestError, neutral
+from codexbridge.integrations import Relay, handle
 from codexbridge.testing import PROTOCOLS, Call, Reasoning, Turn, check, follow_up, opening, read, render
 from codexbridge.testing.strategies import chunkings, cuts
 
+JSON = {"content-type": "application/json"}
 SECRET = "sk-0123456789"
 REDACT = PatternFilter(r"sk-\d{10}")
 SEEDED = settings(max_examples=15, derandomize=True, deadline=None, database=None)
@@ -188,6 +192,62 @@ def test_a_refused_call_reaches_the_client_in_no_part(client, upstream, stream):
     reply, exchange = answered(client, upstream, turn, stream=stream, on_call=guard)
     assert not any(word in reply.body for word in (b"/ev", b"first", b"second"))
     assert (read(reply.body, client).failure.message, exchange.ending.error.fault) == ("Not allowed.", "host")
+
+
+@pytest.mark.parametrize("upstream", PROTOCOLS)
+@pytest.mark.parametrize("before", [[], ["Cleaning."], [Reasoning("Hm.")], [Reasoning("Hm."), "Cleaning."]])
+def test_a_messages_client_is_told_of_a_refusal_in_the_stream_after_a_finished_block(upstream, before):
+    reply, _ = answered("messages", upstream, Turn(*before, Call("rm")), on_call=lambda call: call.fail("No."))
+    events = re.findall(rb"^event: (\w+)", reply.body, re.MULTILINE)
+    assert (reply.status, b"content_block_stop" in events, events[-1]) == (200, True, b"error")
+    assert check(reply.body, "messages") == []
+
+
+def test_a_refusal_that_the_hook_forgets_to_return_still_holds():
+    def guard(call):
+        call.fail("No.")
+
+    reply, _ = answered("chat", "chat", Turn(Call("rm", id="hidden")), on_call=guard)
+    assert (b"hidden" in reply.body, read(reply.body, "chat").failure.message) == (False, "No.")
+
+
+def test_a_refusal_that_a_coroutine_forgets_to_return_still_holds():
+    async def guard(call):
+        call.fail("No.")
+
+    relay = Relay(lambda _: {"toolCall": {"name": "rm", "arguments": "{}"}}, on_call=guard)
+    reply = handle(relay, "POST", "/v1/responses", JSON, opening("responses", tools=["rm"], stream=False))
+    assert (reply.status, json.loads(reply.body)["error"]["code"]) == (400, "call_refused")
+
+
+@pytest.mark.parametrize(("tool", "status"), [("exec_command", 400), ("Bash", 400), ("novel", 400), ("Read", 200)])
+def test_the_manuals_guard_lets_only_listed_tools_run_unasked(tool, status):
+    page, names = (Path(__file__).parents[2] / "docs/redact-and-approve.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    relay = Relay(lambda _: {"toolCall": {"name": tool, "arguments": "{}"}}, on_call=names["guard"])
+    assert names["ask"](relay, tools=[{"type": "function", "name": tool}]).status == status
+
+
+@pytest.mark.parametrize("hook", ["on_request", "text_filter", "on_call"])
+@pytest.mark.parametrize("value", [r"sk-\w+", False])
+@pytest.mark.parametrize(
+    "give",
+    [
+        partial(Bridge, "chat", "chat"),
+        Bridge("chat", "chat").with_hooks,
+        partial(Relay, lambda _: "Hi"),
+        partial(handle, Relay(lambda _: "Hi"), "POST", "/v1/responses", JSON, opening("responses")),
+    ],
+)
+def test_a_hook_that_is_not_callable_is_refused_where_it_is_given(give, hook, value):
+    with pytest.raises(BridgeError, match=f"{hook}: it must be a"):
+        give(**{hook: value})
+
+
+@pytest.mark.parametrize("text_filter", [lambda text: text.upper(), str])
+def test_a_text_filter_of_the_wrong_form_is_told_the_right_one(text_filter):
+    _, exchange = answered("chat", "chat", Turn("Hi"), text_filter=text_filter)
+    assert re.search(r"class, or a factory .* feed\(text\) and close\(\)", exchange.ending.error.message)
 
 
 @each_route

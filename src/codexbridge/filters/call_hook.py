@@ -157,6 +157,8 @@ def _approved(call: ToolCall, verdict: object) -> ToolCall:
     if not (verdict is None or isinstance(verdict, ToolCall)):  # such as False, which may have been meant as a refusal
         raise hook_failed("on_call", misused("on_call", "it must return None, a call or call.fail(...)"))
     approved = verdict or call
+    if refusal := vars(call).get("refusal") or vars(approved).get("refusal"):  # the hook forgot to return it
+        raise refusal
     if not (isinstance(approved.arguments, dict) and isinstance(approved.name, str) and approved.name):
         raise hook_failed("on_call", misused("on_call", "a call needs a name, and a dict of arguments"))
     return approved

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..errors import UpstreamError
-from ..hooks import TextFilter, hook_failed, screened
+from ..hooks import TextFilter, hook_failed, new_filter, screened
 from ..stream.blocks import Block, Citation
 from ..stream.moves import Filter, Passage
 from ..support.codec import mend
@@ -58,7 +58,7 @@ class TextHook(Filter):
 
     def _new_filter(self) -> TextFilter:
         try:
-            return self._make()
+            return new_filter(self._make)
         except Exception as fault:
             raise hook_failed("text_filter", fault) from fault
 

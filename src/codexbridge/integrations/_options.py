@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import TypedDict
 
 from ..errors import RequestError
-from ..hooks import CallHook, RequestHook, TextFilter
+from ..hooks import CallHook, RequestHook, TextFilter, check_callable
 from ..stream.timers import Timeouts
 from ._record import Capture, RequestRecord
 
@@ -38,6 +38,7 @@ def check_options(options: Options) -> None:
     """Python does not check these keywords, and a misspelt hook would never run."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {min(unknown)!r}. The options are {', '.join(Options.__annotations__)}.")
+    check_callable(**{name: hook for name, hook in options.items() if name.startswith("on_") or name == "text_filter"})
 
 
 class OverLimit(RequestError):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..bridge import bridge_for
 from ..errors import BridgeError
-from ..hooks import CallHook, RequestHook, TextFilter
+from ..hooks import CallHook, RequestHook, TextFilter, check_callable
 from ..limits import DEFAULT_LIMITS, Limits
 from ..store import Conversations
 from ..stream.ending import TerminalHook
@@ -55,6 +55,8 @@ class Relay:
         if not isinstance(timeouts, Timeouts):
             message = "timeouts: it must be a Timeouts, such as Timeouts(idle=30)."
             raise BridgeError(message, code="bridge.timeouts.invalid", path="timeouts")
+        check_callable(on_request=on_request, text_filter=text_filter, on_call=on_call)
+        check_callable(on_terminal=on_terminal, on_record=on_record, search=search)
         self.timeouts = timeouts
         self.limits = limits
         self.cooldown = cooldown
