@@ -8,13 +8,12 @@ decides nothing: whatever it does not recognise takes the general path.
 
 import re
 from functools import lru_cache
-from operator import itemgetter
-from typing import Any
 
 import msgspec
 
 from ..support.codec import dumps_strictly, escape_separators
 from .blocks import Block, CallBlock
+from .frame_shapes import FrameShape, shape_of
 from .moves import Moves, Passage
 from .reader import Reader
 from .writer import Writer
@@ -22,15 +21,8 @@ from .writer import Writer
 _decode_string = msgspec.json.Decoder(str).decode
 _WORTHWHILE_BYTES = 256
 _MOST_UNSETTLED = 200  # fragments; in a list, each takes ten times its size
-_LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
-_BACKSLASH, _QUOTE = b'\\"'
-# The number of escapes is bounded, because matching takes memory for each.
-_STRING = rb'(?P<text>"[^"\\]*+(?:\\.[^"\\]*+){0,2048}+")'
-_SAME_STRING = rb"(?P=text)"
-_CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
+_QUOTE = ord('"')
 _ANY_FRAGMENT = re.compile(b"")
-_VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
-_ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
 
 
 class Scout:
@@ -67,14 +59,10 @@ class Lane:
         "_barred",
         "_carried",
         "_escape_trigger",
-        "_expected",
-        "_fixed",
         "_head",
-        "_hole",
         "_numbering",
-        "_pattern",
         "_records",
-        "_size",
+        "_shape",
         "_tail",
         "_trigger",
         "block",
@@ -86,13 +74,8 @@ class Lane:
         "watcher",
     )
 
-    def __init__(self, fixed: list[bytes], gaps: list[bytes], block: Block, watcher: Moves, room: int) -> None:
-        """A frame is the `fixed` stretches, each followed by what matches its pattern in `gaps`, if it has one."""
-        self._expected = tuple(fixed)
-        if len(gaps) == 1:  # only the fragment varies, which is quicker to find
-            self._fixed, self._size = None, len(fixed[0]) + len(fixed[1])
-        else:
-            self._pattern, self._fixed, self._hole = _matcher(tuple(map(len, fixed)), tuple(gaps))
+    def __init__(self, shape: FrameShape, block: Block, watcher: Moves, room: int) -> None:
+        self._shape = shape
         # Some providers send a call's arguments again from the start, so the reader must see each that opens so.
         self._barred = "{" if type(block) is CallBlock else ""
         self.block = block  # the one to which the reader would add the fragments
@@ -110,17 +93,8 @@ class Lane:
 
     def read(self, frame: bytes) -> bytes | str | None:
         """The client's bytes for `frame`; or its fragment, if that must go through the filters; or None if unknown."""
-        size, fixed = len(frame), self._fixed
-        if size > self.room:
-            return None
-        if fixed is None:
-            head, tail = self._expected
-            literal = frame.removeprefix(head).removesuffix(tail)
-            if size - len(literal) != self._size:
-                return None
-        elif (match := self._pattern.fullmatch(frame)) and fixed(groups := match.groups()) == self._expected:
-            literal = groups[self._hole]
-        else:
+        literal, room = self._shape.literal_in(frame), self.room - len(frame)
+        if literal is None or room < 0:
             return None
         try:
             text = _decode_string(literal)
@@ -135,8 +109,7 @@ class Lane:
             literal, trigger = dumps_strictly(text), self._escape_trigger
             if not text.isascii():
                 literal = escape_separators(literal)
-        self.room -= size
-        self.last_frame = frame
+        self.room, self.last_frame = room, frame
         if trigger is not None and trigger.search(text.encode()):
             return text
         carried = self._carried
@@ -145,7 +118,7 @@ class Lane:
             self.settle()
         if (writer := self._numbering) is not None:
             writer.sequence = (number := writer.sequence) + 1
-            return self._head + literal + self._tail % number
+            return b"".join((self._head, literal, self._tail % number))
         return frame if self.forwards else b"".join((self._head, literal, self._tail))
 
     def settle(self) -> None:
@@ -181,55 +154,14 @@ class Lane:
 
 
 def learn(frame: bytes, before: bytes, text: str, reader: Reader, room: int) -> Lane | None:
-    """A lane for frames like `frame`, if it is certain where in it the reader found `text`.
-
-    What was the same in the frame `before` is taken as fixed, which is quicker to compare.
-    """
-    block = reader.transcript.extended
-    # With no escape and no replaced byte, the string that the reader read stands in the frame letter for letter.
-    if block is None or len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
+    """A lane for frames like `frame`, in which the reader has just found `text`."""
+    transcript, shape = reader.transcript, shape_of(frame, before, text, reader)
+    if shape is None or transcript.extended is None:
         return None
-    literal = dumps_strictly(text)
-    fixed = frame.split(literal)
-    # Splitting from the other end gives other stretches if two places share a quotation mark.
-    if len(fixed) != reader.copies + 1 or fixed != frame.rsplit(literal):
-        return None
-    is_alike = before.startswith(fixed[0]) and before.endswith(fixed[-1])
-    if is_alike and len(fixed) == 2:
-        return Lane(fixed, [_STRING], block, reader.transcript.next, room)
-    end, brace, padding = fixed[-1].rpartition(b"}")
-    if not brace or padding.strip(b" \r\n"):
-        return None
-    fixed[-1] = end.rstrip(b" ")
-    gaps = [_STRING, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + padding.lstrip(b" ")]
-    if not is_alike:
-        for key in reader.volatile_keys:
-            if frame.find(key) >= 0:
-                _open_volatile_gap(fixed, gaps, key, before)
-    return Lane(fixed, gaps, block, reader.transcript.next, room)
-
-
-def _open_volatile_gap(fixed: list[bytes], gaps: list[bytes], key: bytes, before: bytes) -> None:
-    """Cut the value after `key` out of its stretch, if it is not the one that the frame `before` had."""
-    for number, stretch in enumerate(fixed):
-        if (at := stretch.find(key)) >= 0:
-            value = _VOLATILE_VALUE(stretch, at + len(key))
-            if value and value.lastgroup and before.find(stretch[at : value.end() + 1]) < 0:
-                start, end = value.span(value.lastgroup)
-                fixed[number : number + 1] = stretch[:start], stretch[end:]
-                gaps.insert(number, _ANY_VALUE[value.lastgroup])
-            return
+    return Lane(shape, transcript.extended, transcript.next, room)
 
 
 @lru_cache(256)
 def _triggers(always: tuple[bytes, ...], if_escaped: tuple[bytes, ...]) -> tuple[re.Pattern[bytes] | None, ...]:
     """One pattern for fragments that JSON spells plainly, and one for the others."""
     return tuple(re.compile(b"|".join(each)) if each else None for each in (always, always + if_escaped))
-
-
-@lru_cache(256)
-def _matcher(lengths: tuple[int, ...], gaps: tuple[bytes, ...]) -> tuple[re.Pattern[bytes], Any, int]:
-    """Fixed stretches are matched by length and compared afterwards, so streams with other ids share a pattern."""
-    pattern = re.compile(b"".join([b"((?s:.{%d}))%b" % pair for pair in zip(lengths, gaps, strict=True)]))
-    hole = pattern.groupindex["text"] - 1
-    return pattern, itemgetter(*(group for group in range(pattern.groups) if group != hole)), hole

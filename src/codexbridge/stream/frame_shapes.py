@@ -1,0 +1,98 @@
+"""Recognises the frames that repeat a known one but for one string, and finds that string without parsing them."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+from ..support.codec import Record, dumps_strictly
+from .reader import Reader
+
+_LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
+_BACKSLASH = ord("\\")
+# The number of escapes is bounded, because matching takes memory for each.
+_STRING = rb'(?P<text>"[^"\\]*+(?:\\.[^"\\]*+){0,2048}+")'
+_SAME_STRING = rb"(?P=text)"
+_CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
+_VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
+_ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
+
+
+class _Ends(Record):
+    """For frames in which nothing else varies. It is twice as quick as a pattern."""
+
+    head: bytes
+    tail: bytes
+    size: int  # of the two together
+
+    def literal_in(self, frame: bytes) -> bytes | None:
+        literal = frame.removeprefix(self.head).removesuffix(self.tail)
+        return literal if len(frame) - len(literal) == self.size else None
+
+
+class _Stretches(Record):
+    """For frames that are fixed stretches with gaps between them, for counters, padding or the string again."""
+
+    fixed: tuple[bytes, ...]
+    pattern: re.Pattern[bytes]
+    pick_fixed: Callable[[Any], tuple[bytes, ...]]  # from the pattern's groups
+    string_group: int
+
+    def literal_in(self, frame: bytes) -> bytes | None:
+        match, pick_fixed = self.pattern.fullmatch(frame), self.pick_fixed
+        if match is None:
+            return None
+        groups = match.groups()
+        return groups[self.string_group] if pick_fixed(groups) == self.fixed else None
+
+
+FrameShape: TypeAlias = _Ends | _Stretches
+"""`literal_in` gives what stands in the string's place, unchecked, or None if the frame has another shape."""
+
+
+def shape_of(frame: bytes, before: bytes, text: str, reader: Reader) -> FrameShape | None:
+    """The shape of frames like `frame`, if it is certain where in it the reader found `text`.
+
+    What was the same in the frame `before` is taken as fixed, which is quicker to compare.
+    """
+    # With no escape and no replaced byte, the string that the reader read stands in the frame letter for letter.
+    if len(frame) > _LONGEST_FRAME or _BACKSLASH in frame or "\ufffd" in text:
+        return None
+    literal = dumps_strictly(text)
+    fixed = frame.split(literal)
+    # Splitting from the other end gives other stretches if two places share a quotation mark.
+    if len(fixed) != reader.copies + 1 or fixed != frame.rsplit(literal):
+        return None
+    is_alike = before.startswith(fixed[0]) and before.endswith(fixed[-1])
+    if is_alike and len(fixed) == 2:
+        return _Ends(fixed[0], fixed[1], len(frame) - len(literal))
+    last, brace, frame_end = fixed[-1].rpartition(b"}")
+    if not brace or frame_end.strip(b" \r\n"):
+        return None
+    fixed[-1] = last.rstrip(b" ")
+    gaps = [_STRING, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + frame_end.lstrip(b" ")]
+    for key in () if is_alike else reader.volatile_keys:
+        if frame.find(key) >= 0:
+            _open_volatile_gap(fixed, gaps, key, before)
+    return _Stretches(tuple(fixed), *_matcher(tuple(map(len, fixed)), tuple(gaps)))
+
+
+def _open_volatile_gap(fixed: list[bytes], gaps: list[bytes], key: bytes, before: bytes) -> None:
+    """Cut the value after `key` out of its stretch, if it is not the one that the frame `before` had."""
+    for number, stretch in enumerate(fixed):
+        if (at := stretch.find(key)) >= 0:
+            value = _VOLATILE_VALUE(stretch, at + len(key))
+            if value and value.lastgroup and before.find(stretch[at : value.end() + 1]) < 0:
+                start, end = value.span(value.lastgroup)
+                fixed[number : number + 1] = stretch[:start], stretch[end:]
+                gaps.insert(number, _ANY_VALUE[value.lastgroup])
+            return
+
+
+@lru_cache(256)
+def _matcher(lengths: tuple[int, ...], gaps: tuple[bytes, ...]) -> tuple[re.Pattern[bytes], Any, int]:
+    """Fixed stretches are matched by length and compared afterwards, so streams with other ids share a pattern."""
+    pattern = re.compile(b"".join([b"((?s:.{%d}))%b" % pair for pair in zip(lengths, gaps, strict=True)]))
+    string_group = pattern.groupindex["text"] - 1
+    return pattern, itemgetter(*(group for group in range(pattern.groups) if group != string_group)), string_group
