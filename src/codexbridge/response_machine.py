@@ -102,7 +102,9 @@ class ResponseStreamStateMachine:
 
     def usage(self, usage: UsageDelta) -> "list[ResponsesEvent]":
         """Replace the token counts. This is legal after `defer_finish`."""
-        apply_output(self._transcript, validate_delta({"usage": usage}))
+        delta = validate_delta({"usage": usage})
+        self._machine.check("usage")
+        apply_output(self._transcript, delta)
         return self._events()
 
     def defer_finish(self, reason: str) -> "list[ResponsesEvent]":

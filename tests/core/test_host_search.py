@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from codexbridge import Bridge
+from codexbridge import Bridge, get_profile
 from codexbridge.testing import PROTOCOLS, Call, Reasoning, Turn, Usage, check, opening, read, render
 
 SEARCH_TOOL = {
@@ -115,3 +115,12 @@ def test_an_unstreamed_client_gets_the_whole_reply():
     stream.feed(*render(Turn("Sunny."), "chat", stream=False))
     output = json.loads(exchange.reply_from(stream).body)["output"]
     assert [item["type"] for item in output][-2:] == ["web_search_call", "message"]
+
+
+def test_the_last_round_prompts_no_tools_where_the_provider_cannot_forbid_them():
+    profile = get_profile("chat").derive(tool_choices=("auto",), tools="prompted")
+    exchange = Bridge("responses", profile, search_rounds=1).begin(opening("responses") | SEARCH_TOOL["responses"])
+    stream = exchange.collect()
+    stream.feed(b"".join(render(Turn(Call("web_search", {"query": "weather"})), "chat")))
+    stream.resume([FOUND])
+    assert b"<tools>" not in exchange.request.body

@@ -286,3 +286,10 @@ def test_the_hook_can_fail_a_turn_and_its_message_is_then_never_closed():
     events = run({"text": "a"}, STOP, on_terminal=lambda ending: ending.fail("No.", code="invalid_prompt"))
     assert names(conforming(events)).endswith("output_text.delta failed")
     assert events[-1]["response"]["error"] == {"code": "invalid_prompt", "message": "No."}
+
+
+def test_deltas_after_a_deferred_finish_are_refused_too():
+    machine = started()
+    machine.defer_finish("stop")
+    with refused(code="bridge.stream.delta_after_terminal"):
+        map_provider_deltas_to_events(machine, [{"text": "late"}])

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codexbridge import Bridge, SSEDecoder
+from codexbridge import Bridge, Limits, SSEDecoder, encode_sse
 from codexbridge.filters import mended_calls
 from codexbridge.filters.json_mender import JsonMender
 from codexbridge.filters.shapes import Shape
@@ -88,6 +88,26 @@ def test_chunks_may_be_bytearrays(upstream):
     as_bytes, as_arrays = bridge.begin(body).stream(), bridge.begin(body).stream()
     assert [as_arrays.feed(bytearray(frame)) for frame in frames] == list(map(as_bytes.feed, frames))
     assert as_arrays.ending.reason == "stop"
+
+
+@pytest.mark.parametrize("cut", [0, 300])
+def test_a_frame_over_the_limit_is_refused_alike_alone_and_in_pieces(cut):
+    bridge = Bridge("chat", "chat", limits=Limits(event_bytes=400))
+    stream, comment = bridge.begin_without_request().stream(), b": %b\n\n" % (b"x" * 600)
+    out = b"".join(map(stream.feed, [*render(Turn("Hi."), "chat"), comment[:cut], comment[cut:], b": more\n\n"]))
+    assert out.endswith(b"[DONE]\n\n")
+
+
+def test_a_server_tools_input_that_is_too_deep_fails_the_turn():
+    nested = json.dumps({"query": "q", "a": json.loads("[" * 12 + "]" * 12)})
+    events = [
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "server_tool_use", "id": "s"}},
+        {"type": "content_block_delta", "index": 0, "delta": {"partial_json": nested}},
+        {"type": "content_block_stop", "index": 0},
+    ]
+    stream = Bridge("chat", "messages", limits=Limits(depth=12)).begin_without_request().stream()
+    stream.feed(b"".join(encode_sse(json.dumps(event)) for event in events))
+    assert "nested deeper" in stream.ending.error.message
 
 
 def test_a_comment_is_no_event_but_empty_data_is():

@@ -16,7 +16,7 @@ from codexbridge import PatternFilter
 from codexbridge.integrations import Candidate, Relay, handle, handle_async
 from codexbridge.integrations._quotations import without_quotations
 from codexbridge.integrations.starlette import respond
-from codexbridge.testing import Failure, Paced, Turn, Usage, render, serve
+from codexbridge.testing import Failure, Paced, Raw, Turn, Usage, render, serve
 from tests.integrations.rig import JSON, LONG, PATHS, TLS, question, understood
 
 PROMPT = "Patient Jane Roe, card 4111111111111111, wrote:\nmy password is hunter2 \u79d8\u5bc6\u306e\u8a71"
@@ -37,6 +37,14 @@ def test_a_record_holds_nothing_that_the_text_filter_removes(ask, upstream, stre
     relay = Relay(provider.candidate, text_filter=PatternFilter(r"sk-\w+"), on_record=records.append)
     ask(relay, body=question(stream=stream))
     assert records[0].message == "Cannot parse [redacted]."
+
+
+def test_a_streams_error_passes_the_text_filter_once_on_its_way_to_the_record(ask, upstream):
+    frames = render(Turn("Hello.", ending="cut"), "chat")
+    records, provider = [], upstream([Raw([*frames, b'data: {"error":{"message":"Bad Bob"}}\n\n'])])
+    relay = Relay(provider.candidate, text_filter=PatternFilter("Bob", "Bob Smith"), on_record=records.append)
+    ask(relay, body=question(stream=True))
+    assert records[0].message == "Bad Bob Smith"
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ _MOST_ENCODINGS = 3
 ENDS_PLAIN_STRING = rb'\A(?:[^"\\\x00-\x1f]++|\\[^\x00-\x1f])*+[\x00-\xff]'
 """Matches a fragment that ends a string, holds a raw control character, or stops in an escape."""
 
-# A fragment that these do not match needs no mending, wherever in an object it stands. They first find one of a few
-# characters, and only then tell which it was, since that is ten times as quick as a list of alternatives.
+# A fragment that these do not match needs no mending, wherever in an object it stands, so each kind of mend needs a
+# pattern here. They first find one of a few characters, and only then tell which it was, since that is the quicker way.
 _CONTROL_CHARACTER = rb"(?<=[\x00-\x1f])"
 _LAST_COMMA = rb"(?<=,)\s*+(?:[}\]]|\Z)"
 _POINT_OF_A_WHOLE_NUMBER = rb"(?<=\.)(?:0|\Z)"
@@ -238,7 +238,8 @@ class JsonMender(Record):
 
     def _unquoted(self, literal: str) -> str:
         """The JSON inside a string, if that has a type that the schema allows. Otherwise the string itself."""
-        if self._encodings >= _MOST_ENCODINGS or literal.startswith('"\ufeff'):
+        has_mark = literal.startswith('"\ufeff')  # `loads` would pass over a byte-order mark, and a client would not
+        if self._encodings >= _MOST_ENCODINGS or has_mark:
             return literal
         inner = JsonMender(self._shape, self._encodings + 1)
         text = inner.feed(_decoded(literal)) + inner.close()

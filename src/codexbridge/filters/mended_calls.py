@@ -71,7 +71,9 @@ class MendedCalls(Filter):
     def _skim(self, call: CallBlock, fragment: bytes) -> None:
         sent = len(call.said) - len(fragment)
         # Arguments open with a brace. A later fragment that does may be all of them over again.
-        if fragment.startswith(b"{") == (sent > 0) or self._skimmed[call].search(fragment):
+        opens = fragment.startswith(b"{")
+        is_odd = opens if sent else not opens
+        if is_odd or self._skimmed[call].search(fragment):
             del self._skimmed[call]
             self._read[call] = arguments = _Arguments(call)
             arguments.begin(self._shape_of(call.name), call.said[:sent])

@@ -71,7 +71,8 @@ class Report:
             return self.error
         exchange = self.attempts[-1].exchange
         error = exchange.ending.error if exchange.ending else None
-        return error and screened(error, exchange._hooks.text_filters)
+        is_screened = exchange.ending is not exchange._failure  # it came through the reply's filters
+        return error if error is None or is_screened else screened(error, exchange._hooks.text_filters)
 
     async def deliver(self) -> None:
         """A server may cancel its handler when the client leaves, so whatever has to wait is shielded from that."""

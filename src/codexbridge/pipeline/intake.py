@@ -81,8 +81,7 @@ class Intake:
         """The request for the upstream, and the search if that is left to the host."""
         context = self.context
         context.upstream_model = model = alias_for or (edited.model if edited else context.model)
-        if model != context.model:
-            context.renamed = True
+        context.renamed = model != context.model
         profile = context.profile.for_model(model)
         if mends:
             profile = profile.derive(**{name: value for mend in mends for name, value in mend.changes.items()})
@@ -92,7 +91,7 @@ class Intake:
         hosts_search = search_rounds > 0 and profile.web_search is None and context.target.operation == "generate"
         adapted = self._forwarded(edited, hooks, hosts_search) if profile.protocol == context.client else None
         if adapted is None:
-            request = self.read(log=context.log)  # even an edited request has lost what reading it loses
+            request = self.read(self._body, context.log)  # even an edited request has lost what reading it loses
             request = copy_of(edited) if edited else request
             if hosts_search and request.web_search and request.web_search.live and not request.compact:
                 from .search import Search

@@ -69,7 +69,7 @@ def _addressed(body: Json, data: bytes | None, operation: str, context: Context)
         body, data = profile.rewrite(body), None
         context.renamed = body.get("model", context.upstream_model) != context.model
     base_url = profile.base_url
-    path = upstream.path_for(profile, operation, context.upstream_model, streaming=context.streaming)
+    path = upstream.path_for(profile, operation, context.upstream_model, context.streaming)
     if "{" in path or "{" in base_url:
         base_url, path = filled(base_url, profile), filled(path, profile)
     context.url = url = join_url(base_url, path)

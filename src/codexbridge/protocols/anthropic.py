@@ -54,7 +54,7 @@ def add_blocks(messages: list[Json], role: str, blocks: list[Json]) -> None:
 
 
 def fit_thinking(
-    fields: Json, max_tokens: int, request: Request, log: Diagnostics, *, loop_is_unsigned: bool, is_prefill: bool
+    fields: Json, max_tokens: int, request: Request, log: Diagnostics, loop_is_unsigned: bool, is_prefill: bool
 ) -> None:
     """Lower the budget of the `thinking` in `fields`, or take it out where Claude would refuse it."""
     thinking = fields.get("thinking", {})

@@ -136,7 +136,7 @@ class UpstreamSide(Struct, frozen=True, kw_only=True):
     reader: type[Reader]
     forwarding: Forwarding = Forwarding()
 
-    def path_for(self, profile: Profile, operation: str, model: str, *, streaming: bool) -> str:
+    def path_for(self, profile: Profile, operation: str, model: str, streaming: bool) -> str:
         path = profile.path or self.path
         if operation != "generate":
             path = self.side_path(path, operation)

@@ -44,8 +44,7 @@ def adapt(request: Request, context: Context, client: Rules, upstream: Rules) ->
     if request.format:
         context.format = "enforced"
         context.check_answer = plan_format(request, request.format, context, client.schemas, upstream.schemas)
-    if request.web_search is not None:
-        context.searches = True
+    context.searches = request.web_search is not None
     context.used_call_ids = repair.used_ids
     if profile.tools == "prompted":
         prompt_tools(request, context)

@@ -72,8 +72,8 @@ def plan_tools(request: Request, context: Context, client: Rules, upstream: Rule
     choice = request.tool_choice
     if choice is not None:
         _plan_choice(request, choice, identities, context)
+    context.may_call = bool(request.tools) and not (choice and choice.mode == "none")
     if request.tools:
-        context.may_call = not (choice and choice.mode == "none")
         _fit_to_functions(request, context.profile, context.log)
     elif not (request.hosted_tools or request.web_search):
         request.tool_choice = None

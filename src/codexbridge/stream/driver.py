@@ -33,10 +33,8 @@ class Stream(Generic[Out]):
         self._pipe_for_json = pipe_for_json
         self._framing = framing
         self._as_events = as_events
-        self._limits = limits = pipe[0].context.limits
-        # The limits are looked at only when `_room` is used up. The rest of what the stream may take is in reserve.
-        self._room = limits.event_bytes if limits.event_bytes < limits.stream_bytes else limits.stream_bytes
-        self._reserve = limits.stream_bytes - self._room
+        self._limits = pipe[0].context.limits
+        self._room = self._limits.stream_bytes
         self._is_told = False  # the client has been given the ending
         self._lane: Lane | None = None
         self._scout = Scout(pipe[0].run_before_lane)
@@ -81,7 +79,7 @@ class Stream(Generic[Out]):
         if lane is not None and (found := lane.read(chunk)):
             return found if type(found) is bytes else self._pass_fragment(lane, found, chunk)  # type: ignore[return-value,arg-type]
         event = self._framing.lone_event(chunk)
-        if event is None:
+        if event is None or len(chunk) > self._limits.event_bytes:
             return self._feed_pieces(chunk)
         self._body = None
         return self._read(chunk, event)
@@ -211,14 +209,14 @@ class Stream(Generic[Out]):
         if self._lane is not None:
             self._leave_lane()
         if self._transcript.is_over:
-            if self._forwarder is not None and len(frame) <= self._limits.event_bytes:
+            if self._forwarder is not None:
                 self._forwarder.keep_trailing(frame, terminated=not self._is_unterminated)
             return self._take()
         data = b""
         self._room = room = self._room - len(frame)
         try:
             if room < 0:
-                self._renew_room(frame)
+                raise too_large(self._limits.stream_bytes, "The stream")
             data, name = event or self._framing.decode(frame)
             text = self._reader.read(data, name) if data else None
         except ReportedError as reported:
@@ -232,20 +230,11 @@ class Stream(Generic[Out]):
         if text is None:
             self._scout.run = 0
         elif (before := self._scout.see(frame)) and frame.endswith(self._framing.frame_ends):
-            self._lane = learn(frame, before, text, self._reader, self._room)
+            self._lane = learn(frame, before, text, self._reader, min(room, self._limits.event_bytes))
             if self._lane is not None:
                 return self._take_and_steer(self._lane, text)
         take = self._take_output
         return take(None) if self._machine.ending is None else self._take()
-
-    def _renew_room(self, frame: bytes) -> None:
-        left = self._reserve + self._room
-        if len(frame) > self._limits.event_bytes:
-            raise too_large(self._limits.event_bytes)
-        if left < 0:
-            raise too_large(self._limits.stream_bytes, "The stream")
-        self._room = min(self._limits.event_bytes, left)
-        self._reserve = left - self._room
 
     def _refuse_frame(self, fault: Exception, data: bytes) -> None:
         if data and is_heartbeat(data):

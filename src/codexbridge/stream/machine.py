@@ -305,11 +305,11 @@ class Machine(Moves):
             return UpstreamError(message, code="bridge.stream.incomplete_tool_call", fault="model")
         return None
 
-    def _close(self, block: Block, *, whole: bool = True) -> None:
+    def _close(self, block: Block, whole: bool = True) -> None:
         if type(block) is CallBlock:
             self._open_calls -= 1
         block.closed, self.open = True, None
-        self.writer.close(block, whole=whole)
+        self.writer.close(block, whole)
 
     def _conclude(self, upstreams_ending: Ending) -> None:
         ending = self._judged(upstreams_ending)

@@ -28,13 +28,12 @@ class Transcript:
         self.has_output = False
         self.may_be_empty = False  # the model chose to say nothing, or said what we cannot carry
         self.is_over = False  # the provider has ended the turn, though a hold may still keep that from the machine
-        self._takes_output = False  # while this holds, no move needs to be checked against the machine's phase
         self._unnamed: dict[CallBlock, None] = {}
 
     def start(self, model: str | None = None) -> None:
         """Begin the reply, unless it has begun. `model` is the upstream's word for it."""
         if not self.is_started:
-            self.is_started = self._takes_output = True
+            self.is_started = True
             self.machine.ensure_started(model)
 
     def write(self, kind: Kind, text: str, key: Hashable = None, message_phase: str | None = None) -> str | None:
@@ -45,7 +44,7 @@ class Transcript:
         return self.extend(block, text)
 
     def call(
-        self, key: Hashable, id: str | None, name: str | None, arguments: str | None, *, name_may_grow: bool = False
+        self, key: Hashable, id: str | None, name: str | None, arguments: str | None, name_may_grow: bool = False
     ) -> str | None:
         """Add to the call under `key`, or begin one. Returns the arguments if they were passed on just as they came."""
         call = self.calls.get(key)
@@ -79,7 +78,7 @@ class Transcript:
         self.next.write(block, text)
         return text
 
-    def seal(self, state: Json, key: Hashable = None, *, last: bool = False) -> None:
+    def seal(self, state: Json, key: Hashable = None, last: bool = False) -> None:
         """End the reasoning under `key` with state that must return to the provider. Late state gets its own block.
 
         `last` says that the answer is over.
@@ -110,8 +109,6 @@ class Transcript:
         self.next.end_answer()
 
     def set_usage(self, usage: Usage, context_tokens: int | None = None) -> None:
-        if not self._takes_output:
-            self.machine.check("usage")
         self.usage = usage
         self.machine.set_usage(usage, context_tokens)
 
@@ -119,10 +116,10 @@ class Transcript:
         """Take no more output, and keep the reason while usage may still follow."""
         self.machine.check("defer")
         self._leave_latest()
-        self.deferred_reason, self.calls, self._takes_output = reason, {}, False
+        self.deferred_reason, self.calls = reason, {}
 
     def finish(self, provider_reason: str | None, stop_sequence: str | None = None) -> None:
-        if not self._takes_output:
+        if self.is_over or not self.is_started:
             self.machine.check("complete")
         if not self.has_output and self._owes_output(provider_reason):
             # An agent would take it for the end of its task. After a failure, it asks again.
@@ -131,7 +128,7 @@ class Transcript:
         if self._unnamed:
             for call in [call for call in self._unnamed if call.name]:
                 self._take_name(call)
-        self.is_over, self._takes_output = True, False
+        self.is_over = True
         self.next.finish(provider_reason, stop_sequence)
 
     def check_output(self) -> None:
@@ -143,7 +140,7 @@ class Transcript:
 
     def fail(self, error: UpstreamError) -> None:
         """For whoever drives the reader. A reader raises instead."""
-        self.is_over, self._takes_output = True, False
+        self.is_over = True
         self.next.fail(error)
 
     def _owes_output(self, provider_reason: str | None) -> bool:
@@ -152,7 +149,7 @@ class Transcript:
         return context.expects_output and not is_excused and reason_for(provider_reason, context) == "stop"
 
     def _begin(self, block: Block) -> Block:
-        if not self._takes_output:
+        if self.is_over or self.deferred_reason is not None or not self.is_started:
             self.check_output()
         if self.latest is not None:
             self._leave_latest()

@@ -67,15 +67,20 @@ def loads_object(data: bytes | bytearray | str, depth: int = DEFAULT_LIMITS.dept
 
 
 def loads_as(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    """Parse an upstream's JSON into wire structs, or raise ValueError.
-
-    Surrogate halves are kept, for the machine to join; bytes that are not UTF-8 become U+FFFD, as SSE requires.
-    """
+    """Parse an upstream's JSON into wire structs, or raise ValueError."""
     try:
         return decoder.decode(data)
     except ValueError:
-        value = json.loads(data.decode("utf-8-sig", "replace"))
-        return cast(T, msgspec.convert(value, decoder.type, strict=decoder.strict))
+        return loads_leniently(data, decoder)
+
+
+def loads_leniently(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """For what `decoder` has refused.
+
+    Surrogate halves are kept, for the machine to join; bytes that are not UTF-8 become U+FFFD, as SSE requires.
+    """
+    value = json.loads(data.decode("utf-8-sig", "replace"))
+    return cast(T, msgspec.convert(value, decoder.type, strict=decoder.strict))
 
 
 def dumps(value: object) -> bytes:

@@ -41,7 +41,7 @@ class TextCalls(HoldsToTheEnd):
         if block is not self._last and not text.isspace():
             self._last, self._thought = block, bytearray()
         if block is self._last and block.kind == "reasoning":
-            self._thought += text.encode()
+            self._thought.extend(text.encode())
         if block.kind != "text":
             self.next.write(block, text)
             return

@@ -54,7 +54,7 @@ class Scanner(Record):
         """Returns what is now known to be plain text."""
         if not self.held:
             return self._scan(text)
-        self.held += text.encode()
+        self.held.extend(text.encode())
         return self.settle() if len(self.held) >= self._reread_at else ""
 
     def settle(self) -> str:
@@ -79,8 +79,7 @@ class Scanner(Record):
 
     def _scan(self, text: str) -> str:
         noted = at = 0
-        while stem := self._next_stem(text, at):
-            start = stem.end() if stem.re is self.stems.leading else stem.start()
+        while (start := self._next_stem(text, at)) is not None:
             self._note(text[noted:start])
             noted, at = start, start + 1
             if self.quoting.is_quoted():
@@ -88,7 +87,7 @@ class Scanner(Record):
             # In HTML and code, it is nearly always a bracket that ends the fragment.
             end = self._end_of_markup(text, start) if start + 1 < len(text) else None
             if end is None:
-                self.held += text[start:].encode()
+                self.held.extend(text[start:].encode())
                 size = len(self.held)
                 self._reread_at = size + size // 4 if size > _ALWAYS_REREAD else 0
                 return text[:start]
@@ -96,9 +95,11 @@ class Scanner(Record):
         self._note(text[noted:])
         return text
 
-    def _next_stem(self, text: str, at: int) -> re.Match[str] | None:
-        leading = self.stems.leading.match(text) if self.may_lead and at == 0 else None
-        return leading or self.stems.anywhere.search(text, at)
+    def _next_stem(self, text: str, at: int) -> int | None:
+        if self.may_lead and at == 0 and (blanks := self.stems.leading.match(text)):
+            return blanks.end()
+        stem = self.stems.anywhere.search(text, at)
+        return stem.start() if stem else None
 
     def _end_of_markup(self, text: str, start: int) -> int | None:
         """Where plain text goes on after what looked like a call, or None if that is not known yet."""
@@ -110,7 +111,7 @@ class Scanner(Record):
         return cursor.at
 
     def _note(self, text: str) -> None:
-        self.quoting.unread += text.encode()
+        self.quoting.unread.extend(text.encode())
         if self.may_lead and text.strip():
             self.may_lead = False
 

@@ -27,7 +27,7 @@ class CallSorter(Struct):
     _whole: dict[int, Json | None] = {}  # the parsed arguments of each call whose outer brace has closed
     placeholders: set[int] = set()  # calls that began with `{}`, which real arguments may replace
 
-    def read(self, piece: wire.ToolCall, *, first_in_chunk: bool, whole: bool) -> str | None:
+    def read(self, piece: wire.ToolCall, first_in_chunk: bool, whole: bool) -> str | None:
         transcript, numbers = self._transcript, self._numbers
         function = piece.function or _NOTHING
         name, arguments = function.name, function.arguments

@@ -12,7 +12,7 @@ from ...stream.blocks import Citation
 from ...stream.ending import is_unknown, reason_for
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
-from ...support.codec import Json, dumps_text, loads_as, loads_object
+from ...support.codec import Json, dumps_text, loads_as, loads_leniently, loads_object
 from ...support.upstream_errors import read_error, read_error_body
 from ...support.wrappers import unwrapped
 from . import reply_wire, wire
@@ -58,7 +58,7 @@ class ChatReader(Reader):
         try:
             chunk = _CHUNK.decode(data)
         except ValueError:
-            chunk = loads_as(data, _CHUNK)
+            chunk = loads_leniently(data, _CHUNK)
         return self._read_chunk(chunk, data, False)
 
     def read_whole(self, body: bytes) -> None:
@@ -194,7 +194,8 @@ class ChatReader(Reader):
             if self._aside:
                 self._write_aside()
             for piece in calls:
-                fragment = self._calls.read(piece, first_in_chunk=piece is calls[0], whole=whole)
+                is_first = piece is calls[0]
+                fragment = self._calls.read(piece, is_first, whole)
             has_more = has_more or content or reasoning or len(calls) > 1
         return None if has_more or (reasoning and content) else fragment
 

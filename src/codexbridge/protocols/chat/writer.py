@@ -67,7 +67,7 @@ class ChatWriter(Writer):
             {"type": "url_citation", "url_citation": {"url": citation.url, "title": citation.title, **span}}
         )
 
-    def close(self, block: Block, *, whole: bool = True) -> None:
+    def close(self, block: Block, whole: bool = True) -> None:
         if block.kind == "text":
             self._add_content(block.text)
         elif block.kind == "reasoning" and block.data:

@@ -76,7 +76,7 @@ class GeminiWriter(Writer):
         elif block.kind != "call":
             self.events.append(self._chunk([{"text": text}]))
 
-    def close(self, block: Block, *, whole: bool = True) -> None:
+    def close(self, block: Block, whole: bool = True) -> None:
         if type(block) is CallBlock:
             call = {
                 "id": block.id,

@@ -19,7 +19,7 @@ class ImagesWriter(Writer):
         self._stem = "image_edit" if body.get("images") or body.get("image") else "image_generation"
         self._images: list[Json] = []
 
-    def close(self, block: Block, *, whole: bool = True) -> None:
+    def close(self, block: Block, whole: bool = True) -> None:
         if block.kind != "image" or block.data is None:
             self.report_unwritten(block)
         elif "partial_image_index" in block.data:

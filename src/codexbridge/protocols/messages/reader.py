@@ -8,7 +8,7 @@ from ...stream.blocks import Block, Citation
 from ...stream.ending import Usage, is_unknown
 from ...stream.reader import Reader, ReportedError
 from ...stream.transcript import Transcript
-from ...support.codec import Json, check_depth, loads_as, loads_object, may_be_deeper
+from ...support.codec import Json, check_depth, loads_as, loads_leniently, loads_object, may_be_deeper
 from ...support.upstream_errors import read_error_body
 from ...support.wrappers import unwrapped
 from . import reply_wire, wire
@@ -60,7 +60,7 @@ class MessagesReader(Reader):
         except ValueError:
             if data == b"[DONE]":
                 return None
-            given = loads_as(data, _EVENT)
+            given = loads_leniently(data, _EVENT)
         name = given.type or event.decode()
         if name == "content_block_delta" and given.delta is not None:
             return self._read_delta(given.index, given.delta)
@@ -241,7 +241,10 @@ class MessagesReader(Reader):
         if streamed and block.type == "compaction":
             raw["content"] = streamed
         elif streamed:
-            raw["input"] = loads_object(streamed.encode(errors="backslashreplace"), self.context.limits.depth - 1) or {}
+            data, depth = streamed.encode(errors="backslashreplace"), self.context.limits.depth
+            raw["input"] = loads_object(data) or {}
+            if may_be_deeper(data, depth - 1):
+                check_depth(raw, depth)
         self._server_blocks.append(raw)
         if block.type == "server_tool_use":
             self._queries[block.id] = str((raw.get("input") or {}).get("query", ""))

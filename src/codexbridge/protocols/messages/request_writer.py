@@ -43,14 +43,8 @@ def write_request(request: Request, profile: Profile, log: Diagnostics) -> Json:
     if "temperature" in request.options:
         _fit_sampling(request.options, log)
     write_options(body, request, profile, log)
-    fit_thinking(
-        body,
-        body.get("max_tokens", GENEROUS_MAX_TOKENS),
-        request,
-        log,
-        loop_is_unsigned=history.loop_is_unsigned,
-        is_prefill=history.is_prefill,
-    )
+    limit = body.get("max_tokens", GENEROUS_MAX_TOKENS)
+    fit_thinking(body, limit, request, log, history.loop_is_unsigned, history.is_prefill)
     if profile.cache_control:
         place_cache_marks(body, history.marked, may_add=not _places_own_marks(request, history.marked), log=log)
     return body

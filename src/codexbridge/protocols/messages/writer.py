@@ -82,7 +82,7 @@ class MessagesWriter(Writer):
     def cite(self, block: Block, citation: Citation) -> None:
         self._delta({"type": "citations_delta", "citation": self._citation(citation)})
 
-    def close(self, block: Block, *, whole: bool = True) -> None:
+    def close(self, block: Block, whole: bool = True) -> None:
         if block.kind == "reasoning":
             self._delta({"type": "signature_delta", "signature": seal(self.context.profile.issuer, block.data)})
         if block.kind in _DELTAS:

@@ -72,7 +72,7 @@ def first_snapshot(context: Context) -> Json:
 def last_snapshot(first: Json, ending: Ending, output: list[Json], now: float) -> Json:
     response = {
         **first,
-        "status": ending.phase.value,
+        "status": str(ending.phase),
         "output": output,
         "usage": ending.usage and write_usage(ending.usage),
     }

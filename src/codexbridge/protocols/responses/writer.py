@@ -83,7 +83,9 @@ class ResponsesWriter(Writer):
             if self._form == "reasoning":
                 self._send({"type": "response.reasoning_summary_part.added", **self._place, "part": self._part("")})
             self._delta = self._event("delta")
-        self._send({**self._delta, "delta": text})
+        event = self._delta.copy()
+        event["delta"] = text
+        self._send(event)
 
     def cite(self, block: Block, citation: Citation) -> None:
         annotation = {
@@ -97,7 +99,7 @@ class ResponsesWriter(Writer):
         self._send({**event, "annotation_index": len(self._annotations), "annotation": annotation})
         self._annotations.append(annotation)
 
-    def close(self, block: Block, *, whole: bool = True) -> None:
+    def close(self, block: Block, whole: bool = True) -> None:
         if self._form not in _FORMS:
             self._add_whole(block)
             return
@@ -112,7 +114,7 @@ class ResponsesWriter(Writer):
         self._finish(item)
 
     def end(self, ending: Ending) -> None:
-        self._send({"type": f"response.{ending.phase.value}", "response": self.body(ending)})
+        self._send({"type": f"response.{ending.phase}", "response": self.body(ending)})
 
     def body(self, ending: Ending) -> Json:
         output = self.output
