@@ -8,10 +8,10 @@ import pytest
 
 from codexbridge import get_profile
 from codexbridge.cli import main
-from codexbridge.testing import Failure, Paced, Turn, load_cases
+from codexbridge.testing import Failure, Paced, Raw, Turn, load_cases
 from codexbridge.testing.laws import Route
 from codexbridge.testing.suite import CHECKS, checks_for
-from tests.gateway.rig import by, gateway_of
+from tests.gateway.rig import by, gateway_of, table_for
 from tests.integrations.rig import LONG, eventually, question, understood, unused_url
 
 ALICE = {"alice": {"key": "alice-secret"}}
@@ -105,3 +105,53 @@ def test_a_key_that_is_sent_in_the_wrong_place_stays_out_of_the_log(upstream, lo
         client.post("/v1/responses&key=alice-secret", json=question())
         lines = logged(2)
     assert [line["status"] for line in lines] == [404, 401] and "alice-secret" not in json.dumps(lines)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(
+    "page", [b'{"detail":"Not Found"}', b"404 page not found", b"", b"<html><title>gpu-1.internal</title></html>"]
+)
+def test_a_bare_404_names_the_upstreams_path_and_blames_its_base_url(upstream, logged, page, stream):
+    provider = upstream([Raw(page, 404, {})], enforce=False)
+    base_url = provider.url.removesuffix("/v1") + "/t0ken-in-path?key=hunter2"
+    with gateway_of(provider, models={"m": table_for(provider, base_url=base_url)}) as client:
+        reply = client.post("/v1/responses", json=question(stream=stream, input="Why a 404?"))
+        [line] = logged(1)
+    assert (reply.status_code, reply.headers["x-should-retry"], line["error"]) == (502, "false", "upstream_not_found")
+    assert reply.json()["error"]["message"] == line["message"]
+    assert line["message"] == (
+        "The upstream answered 404 at /…/chat/completions. Check the base URL that this server has for it. "
+        "Most end in /v1."
+    )
+
+
+def test_a_404_that_names_its_cause_reaches_the_client_as_it_is(upstream):
+    with gateway_of(upstream([Failure(404, "Model m not found")])) as client:
+        reply = client.post("/v1/responses", json=question())
+    assert (reply.status_code, reply.json()["error"]["message"]) == (404, "Model m not found")
+
+
+@pytest.mark.parametrize("limit", [{}, {"models": ["m"]}])
+def test_a_request_without_a_model_is_told_to_name_one(upstream, limit):
+    with gateway_of(upstream([]), keys={"alice": ALICE["alice"] | limit}) as client:
+        reply = client.post("/v1/responses", json={}, headers=by("alice-secret"))
+    assert reply.status_code == 400 and reply.json()["error"]["message"].startswith("model: this field is required.")
+
+
+def test_the_log_keeps_the_gateways_own_words(upstream, logged):
+    with gateway_of(upstream([Failure(401, "Bad key.")]), keys=ALICE) as client:
+        replies = [
+            client.get("/metrics", headers=by("alice-secret")),
+            client.post("/v1/responses", json=question(input="Why a 401?"), headers=by("alice-secret")),
+        ]
+        assert {line["message"] for line in logged(2)} == {reply.json()["error"]["message"] for reply in replies}
+
+
+def test_after_a_failover_the_last_capture_replays_what_the_client_got(upstream, tmp_path, monkeypatch, capsysbinary):
+    first, last = upstream([Failure(500)]), upstream([Failure(500)], "messages")
+    models = {"m": [table_for(first), table_for(last, "messages")]}
+    with gateway_of(first, models=models, capture=str(tmp_path)) as client:
+        reply = client.post("/v1/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": "x"}]})
+    monkeypatch.chdir(folder := saved(tmp_path, 2)[-1])
+    main(shlex.split((folder / "cases.toml").read_text().splitlines()[0].partition("codexbridge ")[2]))
+    assert json.loads(capsysbinary.readouterr().out) == reply.json()

@@ -58,7 +58,7 @@ class Guard:
         key = next(filter(None, map(self._by_digest.get, map(_digest, shown))), None) if self.keys else None
         if key is not None:
             if key.metrics != wants_metrics and self._needs_metrics_key:
-                message = "Only a key with `metrics = true` reads /metrics, and that key can do nothing else."
+                message = "Only a key with metrics = true reads /metrics, and that key can do nothing else."
                 return Pass(key, key.secret, RequestError(message, code="forbidden", status=403))
             return Pass(key, key.secret)
         if self.is_locked or (wants_metrics and self._needs_metrics_key):

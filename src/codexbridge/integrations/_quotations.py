@@ -52,6 +52,8 @@ def _quoted_places(words: list[str], said: str) -> set[int]:
 
 
 def _is_everyday(word: str) -> bool:
+    if word in ("401", "403", "404"):  # our own messages name these
+        return True
     return word.isascii() and (len(word) < 3 or (word.isalpha() and len(word) < 12))
 
 

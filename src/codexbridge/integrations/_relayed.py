@@ -1,8 +1,10 @@
 """The exchange loop: send, fail over before the first output, translate under timers, save, end, record."""
 
+import re
 from enum import Enum, auto
 from math import ceil
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from ..errors import RequestError, UpstreamError
 from ..exchange import JSON_HEADERS, Exchange
@@ -21,6 +23,9 @@ from ._relay import Relay
 from ._report import Report, client_left
 from ._request_body import check_type
 from ._sender import Sender
+
+# What web servers say of a path that they lack, where an API would name the model or the thing that it cannot find.
+_BARE_404 = r"(?i)(404\W*)?(page |file )?not found\W*$|invalid url|cannot post|the upstream (sent a web page|answered)"
 
 
 class _Phase(Enum):
@@ -147,9 +152,21 @@ class RelayedRequest:
             if error is None:
                 return await self._succeed(exchange, reply)
             await plan.give_up(candidate, error)
-            if error.status in (401, 403) and error.fault == "provider" and not self.in_process:
-                reply = _key_refused(exchange, error)
+            if misconfigured := None if self.in_process else self._misconfigured(error):
+                reply = exchange.fail(misconfigured)
+                reply.headers["x-should-retry"] = "false"
         return reply or self._unsendable(next((r for r in refusals if r.code != "unsupported_route"), refusals[0]))
+
+    def _misconfigured(self, error: UpstreamError) -> UpstreamError | None:
+        """With the upstream's own status, the client would blame its user's sign-in, base URL or model."""
+        if error.status in (401, 403) and error.fault == "provider":
+            message = f"The upstream refused this server's credentials, not yours ({error.status}): {error.message}"
+            return UpstreamError(message, code="upstream_unauthorized")
+        call = self._sender.attempts[-1].call
+        # A server may well lack the lesser APIs, and clients go by the 404 to do without them.
+        if call.status == 404 and self.incoming.target.operation == "generate" and re.match(_BARE_404, error.message):
+            return _no_such_path(call.url)
+        return None
 
     def _unsendable(self, refusal: RequestError) -> Reply:
         """An overflow is told as a provider would tell it, or Codex would not compact."""
@@ -182,12 +199,12 @@ class RelayedRequest:
         return reply
 
 
-def _key_refused(exchange: Exchange[Any], error: UpstreamError) -> Reply:
-    """With the upstream's own status, the client would ask its user to sign in again."""
-    message = f"The upstream refused this server's credentials, not yours ({error.status}): {error.message}"
-    reply = exchange.fail(UpstreamError(message, code="upstream_unauthorized"))
-    reply.headers["x-should-retry"] = "false"
-    return reply
+def _no_such_path(url: str) -> UpstreamError:
+    """Only plain words and versions are shown, since any other part of a path may be a token or a host's name."""
+    path = re.sub(r"(/(?!(?:[a-z]{0,12}|v\d[a-z\d]{0,6})(?:/|$))[^/]+)+", "/…", urlsplit(url).path)
+    hint = "" if re.search(r"/v\d", path) else " Most end in /v1."
+    message = f"The upstream answered 404 at {path}. Check the base URL that this server has for it.{hint}"
+    return UpstreamError(message, code="upstream_not_found")
 
 
 def _json(body: Json) -> Reply:

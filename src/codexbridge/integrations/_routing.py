@@ -36,14 +36,18 @@ def find_route(routes: Collection[str], model: str, allowed: Collection[str] | N
     patterns = (name for name in routes if "*" in name and matches(model, name))
     if route := next(exact, None) or next(patterns, None):
         return route
-    message = f"No upstream serves this model. The models are {', '.join(routes if allowed is None else allowed)}."
-    raise RequestError(message, code="model_not_found", path="model", status=404)
+    choice = f"The models are {', '.join(routes if allowed is None else allowed)}."
+    if not model:
+        raise RequestError(f"this field is required. {choice}", path="model")
+    raise RequestError(f"No upstream serves this model. {choice}", code="model_not_found", path="model", status=404)
 
 
 def check_allowed(model: str, allowed: Collection[str] | None, path: str = "model") -> None:
     if not is_allowed(model, allowed):
-        message = f"You may not use this model. Yours are: {', '.join(allowed or ['none'])}."
-        raise RequestError(message, code="model_not_allowed", path=path, status=403)
+        choice = f"Yours are: {', '.join(allowed or ['none'])}."
+        if not model and path == "model":
+            raise RequestError(f"this field is required. {choice}", path=path)
+        raise RequestError(f"You may not use this model. {choice}", code="model_not_allowed", path=path, status=403)
 
 
 def check_other_models(body: Json, operators: Collection[str], allowed: Collection[str]) -> None:
