@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from hashlib import sha256
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args, get_origin
 
 import msgspec
 
@@ -359,7 +359,8 @@ def _checked(name: str, value: Any, declared: Any) -> Any:
     try:
         value = msgspec.convert(value, declared)
     except msgspec.ValidationError as error:
-        raise _invalid(name, locate(error)[0]) from None
+        choices = get_origin(declared) is Literal and f"it is one of {', '.join(get_args(declared))}, not {value!r}"
+        raise _invalid(name, choices or locate(error)[0]) from None
     if name == "headers":
         value = {header.lower(): text for header, text in value.items()}
     elif name == "models":  # a mistake in an entry should show now, and not on some request

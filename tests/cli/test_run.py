@@ -13,6 +13,8 @@ import pytest
 from codexbridge.cli import main
 from codexbridge.gateway._clients import printed_settings
 from codexbridge.integrations import Candidate, Relay
+from codexbridge.testing import ScriptedProvider, serve
+from tests.gateway.rig import serving
 
 UPSTREAM = "--upstream", "chat", "--base-url", "http://127.0.0.1:9/v1"
 REPORT = "print(json.dumps([sys.argv[1:], dict(os.environ)]))"
@@ -140,14 +142,15 @@ def test_a_missing_client_gets_its_install_command(monkeypatch, tmp_path, capsys
 
 
 def test_without_a_model_it_asks_for_one(tmp_path, capsys):
-    assert main(["probe", *UPSTREAM, "--out", str(tmp_path)]) == 2
+    with serve(ScriptedProvider([])) as url:
+        assert main(["probe", "--upstream", "chat", "--base-url", url, "--out", str(tmp_path)]) == 2
     assert "--model" in capsys.readouterr().err
 
 
 def test_a_server_that_is_down_is_named_by_its_address(tmp_path, capsys):
     flags = "--upstream", "vllm", "--base-url", "http://127.0.0.1:9/v1", "--out", str(tmp_path / "out")
     assert main(["probe", *flags]) == 2
-    assert "vllm at 127.0.0.1:9 listed no model" in capsys.readouterr().err and not os.listdir(tmp_path)
+    assert "Nothing answers at 127.0.0.1:9." in capsys.readouterr().err and not os.listdir(tmp_path)
 
 
 def test_printed_settings_refer_to_a_client_key_and_fit_the_window():
@@ -155,3 +158,32 @@ def test_printed_settings_refer_to_a_client_key_and_fit_the_window():
     printed = printed_settings("http://127.0.0.1:4141", relay, keyed=True)
     for line in 'ANTHROPIC_AUTH_TOKEN="$CODEXBRIDGE_KEY"', "ANTHROPIC_DEFAULT_HAIKU_MODEL=coder", '"context": 32768':
         assert line in printed
+
+
+@pytest.mark.parametrize("name", ["chat", "vllm"])
+def test_run_and_serve_say_once_that_nothing_answers_and_go_on(start, name):
+    flags = "--upstream", name, "--base-url", "http://me:hunter2@127.0.0.1:9/v1", "--model", "m"
+    process = start("codex", "pass", *flags)
+    with serving(*flags) as (server, _):
+        for said in process.communicate()[1], server.log():
+            assert said.count("Nothing answers at 127.0.0.1:9.") == 1 and "hunter2" not in said
+    assert process.returncode == 0
+
+
+def test_a_server_that_answers_or_lies_behind_a_proxy_is_not_called_silent():
+    with serve(ScriptedProvider([])) as url:
+        for base_url, env in (url, {}), ("http://127.0.0.1:9", {"http_proxy": url}):
+            with serving("--upstream", "chat", "--base-url", base_url, env=env) as (server, _):
+                assert "Nothing answers" not in server.log()
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        (["--upstream", "http://me:hunter2@127.0.0.1:9/v1"], "--upstream chat --base-url URL"),
+        ([*UPSTREAM, "--set", "images=false"], "--set images: it is one of all, inline, none"),
+    ],
+)
+def test_a_mistaken_flag_is_answered_with_the_right_one(flags, advice, capsys):
+    assert main(["serve", "--check", *flags]) == 2
+    assert advice in (said := capsys.readouterr().err) and "hunter2" not in said

@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -83,3 +84,19 @@ def test_the_package_runs_as_a_command_in_a_pipe():
     command = [sys.executable, "-m", "codexbridge", "translate", "--from", "chat", "--to", "messages"]
     done = subprocess.run(command, input=said("chat", "Hé."), capture_output=True, check=True)
     assert read(done.stdout, "messages").text == "Hé."
+
+
+@pytest.mark.parametrize(("stream", "kind"), [(True, "stream"), (False, "reply")])
+def test_with_the_sides_swapped_it_says_what_the_input_looks_like(translate, stream, kind):
+    status, _, err = translate(said("responses", "Hi.", stream=stream))
+    assert status == 1 and f"looks like a responses {kind}, not chat. Try --from responses.".encode() in err
+
+
+def test_an_agents_name_is_answered_with_its_protocol(translate):
+    assert b"Did you mean messages" in translate(said("chat", "Hi."), "--to", "claude")[2]
+
+
+def test_it_tells_its_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"codexbridge {version('codexbridge')}\n"

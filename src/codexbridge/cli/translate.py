@@ -49,13 +49,24 @@ def run(args: argparse.Namespace) -> int:
         elif _is_stream(opening, args.source):
             exchange = _translate_stream(first, chunks, args)
         else:
-            exchange = _translate_json(first + file.read(), args)
+            exchange = _translate_json(first := first + file.read(), args)
     for diagnostic in exchange.diagnostics:
         print(diagnostic, file=sys.stderr)
     if exchange.ending and exchange.ending.error:
-        print(f"failed: {exchange.ending.error.message}", file=sys.stderr)
+        mistaken = args.status == 200 and _mistaken_source(first, exchange.profile)
+        print(f"failed: {mistaken or exchange.ending.error.message}", file=sys.stderr)
         return 1
     return 0
+
+
+def _mistaken_source(capture: bytes, provider: Profile) -> str | None:
+    from ..testing import detect
+
+    with suppress(ValueError):
+        protocol, kind = detect(capture)
+        if protocol != provider.protocol and provider.reader is None and kind in ("stream", "reply"):
+            return f"The input looks like a {protocol} {kind}, not {provider.protocol}. Try --from {protocol}."
+    return None
 
 
 def _is_stream(opening: bytes, source: str) -> bool:

@@ -1,11 +1,14 @@
 """From the file's `models` to the relay's routes."""
 
+import socket
 from copy import copy
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from ..errors import BridgeError
 from ..integrations import Candidate
-from ..integrations._discovery import Discovery, discover
+from ..integrations._discovery import LOCAL_SERVERS, Discovery, discover, log
 from ..integrations._profile_file import names_a_file, read_upstream
 from ..providers import Profile
 from ..support.codec import Json
@@ -20,12 +23,16 @@ def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str,
     refuse_unquoted_dots("models", models, CandidateTable)
     routes: dict[str, list[Candidate]] = {}
     listed: list[str] = []
+    tried: set[str] = set()
     for name, tables in models.items():
         routes[name] = []
         for at, table in enumerate(tables if isinstance(tables, list) else [tables]):
             path = f"models.{name}[{at}]" if isinstance(tables, list) else f"models.{name}"
             candidate, changes = build_candidate(table, path, folder)
             if asks_servers:
+                if candidate.profile.base_url not in tried and (warning := unanswered(candidate.profile)):
+                    log.warning(warning)
+                tried.add(candidate.profile.base_url)
                 wanted = candidate.model or (None if "*" in name else name)
                 candidate.profile, found = ask_server(candidate, wanted, changes)
                 listed += found if name == "*" and not wanted else []
@@ -73,3 +80,19 @@ def ask_server(candidate: Candidate, model: str | None, changes: Json) -> Discov
     """What the user changed stays, whatever the server says."""
     key = candidate.api_key if isinstance(candidate.api_key, str) else None
     return discover(candidate.profile, model=model, api_key=key, keep=changes)
+
+
+def unanswered(profile: Profile) -> str | None:
+    """What to tell the user if a server of their own takes no connection. Hosted providers are not tried."""
+    url = urlsplit(profile.base_url)
+    if url.scheme != "http" and profile.name not in LOCAL_SERVERS:
+        return None
+    if getproxies().keys() & {url.scheme, "all"} and not proxy_bypass(url.hostname or ""):
+        return None  # only the proxy may be able to reach it
+    port = url.port or (80 if url.scheme == "http" else 443)
+    try:
+        socket.create_connection((url.hostname, port), timeout=2).close()
+    except (OSError, UnicodeError):
+        address = url.netloc.rpartition("@")[2] + ("" if url.port else f":{port}")  # without any password
+        return f"Nothing answers at {address}. Start the server there, or correct the base URL of {profile.name}."
+    return None

@@ -13,7 +13,8 @@ _OTHER_NAMES = {
     "zai": "zhipu",
     "kimi": "moonshot",
     "mimo": "xiaomi",
-    "claude": "anthropic",
+    "claude": "messages or anthropic",
+    "codex": "responses or chatgpt-codex",
     "grok": "xai",
 }
 
@@ -51,12 +52,14 @@ def get_profile(name: str) -> Profile:
     """The built-in profile of that name, in any letter case. An unknown name raises `BridgeError` with the nearest."""
     if profile := _PLAIN.get(name) or _all().get(name.strip().lower()):
         return profile
+    if "://" in name:  # it is not repeated, as it may hold a password
+        message = "A provider's name is needed, not a URL. For an OpenAI-compatible one: --upstream chat --base-url URL"
+        raise BridgeError(f"{message}, or chat with base_url in a file or in code.", code="bridge.profile.unknown")
     from difflib import get_close_matches
 
     wanted = name.strip().lower()
-    close = [known for known in PROFILES if wanted in known] or get_close_matches(
-        wanted, [*PROFILES, *_OTHER_NAMES], 3, 0.5
-    )
+    close = [wanted] if wanted in _OTHER_NAMES else [known for known in PROFILES if wanted in known]
+    close = close or get_close_matches(wanted, [*PROFILES, *_OTHER_NAMES], 3, 0.5)
     nearest = dict.fromkeys(_OTHER_NAMES.get(each, each) for each in close)
     advice = f"Did you mean {' or '.join(nearest)}?" if nearest else f"The names are {', '.join(PROFILES)}."
     raise BridgeError(f"No provider is named {name!r}. {advice}", code="bridge.profile.unknown")
