@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,13 @@ def test_every_public_name_is_in_the_reference_and_has_a_docstring(name):
         for each in named:
             if inspect.isclass(each) or inspect.isfunction(each) or isinstance(each, property):
                 assert inspect.getdoc(each), f"{public}: {each}"
+
+
+def test_every_error_code_that_a_client_can_meet_is_described():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))
+    assert [code for code in re.findall(r'\bcode="(\w+)"', source) if f"`{code}`" not in page("errors")] == []
+
+
+def test_each_of_the_teams_candidates_has_its_upstreams_name_for_the_model():
+    settings = tomllib.loads(re.search(r"```toml\n(.*?)```", page("team"), re.DOTALL)[1])
+    assert all("model" in candidate for candidate in settings["models"]["coder"])

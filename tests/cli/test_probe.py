@@ -2,6 +2,9 @@
 
 import json
 import re
+import shlex
+import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -198,3 +201,14 @@ def test_the_profile_keeps_the_flags_and_holds_no_key(probe, monkeypatch, tmp_pa
 def test_it_overwrites_no_earlier_probe(probe):
     earlier = probe(RESTRICTIONS["no images"][0])
     assert probe(able_model, status=2) == earlier and "--out" in probe.report and not probe.requests
+
+
+def test_the_steps_for_adding_a_provider_work(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/providers.md").read_text(encoding="utf-8")
+    probing, serving = re.findall(r"^   codexbridge (.*)", page, re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ACME_API_KEY", "dummy")
+    with serve(ScriptedProvider(lambda request: able_model(request.json))) as url:
+        assert main(shlex.split(probing.replace("https://api.acme.example", url))) == 0
+    assert main([*shlex.split(serving), "--check"]) == 0
+    exec(textwrap.dedent(re.search(r"   ```python\n(.*?)```", page, re.DOTALL)[1]), {})
