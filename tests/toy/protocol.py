@@ -103,7 +103,7 @@ class ToyWriter(Writer):
         if block.kind != "call":
             self.events.append({KEYS[block.kind]: text})
 
-    def close(self, block, *, whole=True):
+    def close(self, block, whole=True):
         if block.kind == "call" or (block.kind == "reasoning" and block.data):
             self.events.append(self._whole(block) | ({} if block.kind == "call" else {"think": ""}))
 
