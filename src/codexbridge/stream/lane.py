@@ -56,10 +56,10 @@ class Lane:
     """Until it is given a template or told to forward, it only recognises fragments."""
 
     __slots__ = (
-        "_barred",
         "_carried",
         "_escape_trigger",
         "_head",
+        "_is_call",
         "_numbering",
         "_records",
         "_shape",
@@ -76,8 +76,8 @@ class Lane:
 
     def __init__(self, shape: FrameShape, block: Block, watcher: Moves, room: int) -> None:
         self._shape = shape
-        # Some providers send a call's arguments again from the start, so the reader must see each that opens so.
-        self._barred = "{" if type(block) is CallBlock else ""
+        # Some providers send a call's arguments again from the start, so the reader must see each opening brace.
+        self._is_call = type(block) is CallBlock
         self.block = block  # the one to which the reader would add the fragments
         self.watcher = watcher  # it takes those that the lane cannot carry
         self.target: Block | None = None  # the one that they reach after the filters, for which the template holds
@@ -100,7 +100,7 @@ class Lane:
             text = _decode_string(literal)
         except ValueError:
             return None
-        if not text or text[0] == self._barred:
+        if not text or (self._is_call and text[0] == "{"):
             return None
         trigger = self._trigger
         if len(literal) - 2 != len(text):  # it has an escape, or a character that is not ASCII

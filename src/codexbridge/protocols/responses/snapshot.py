@@ -26,12 +26,18 @@ _ECHOED: Json = {
     "safety_identifier": None,
     "prompt_cache_key": None,
 }
-_UNFINISHED: Json = {
+_BLANK: Json = {
+    "id": "",
+    "object": "response",
+    "created_at": 0,
+    "model": "",
     "status": "in_progress",
     "completed_at": None,
     "error": None,
     "incomplete_details": None,
     "usage": None,
+    "output": None,
+    **_ECHOED,
 }
 _FUNCTION_KEYS = {"description": None, "parameters": None, "strict": None}
 _INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -48,14 +54,11 @@ _KEPT_CODES = frozenset(
 
 def first_snapshot(context: Context) -> Json:
     body = context.settings
-    response = {
+    response = _BLANK | {
         "id": f"resp_{context.response_id}",
-        "object": "response",
         "created_at": int(context.began),
         "model": context.model,
-        **_UNFINISHED,
         "output": [],
-        **_ECHOED,
         "metadata": body.get("metadata") or {},
         "text": {"format": {"type": "text"}, **(body.get("text") or {})},
         "reasoning": {"effort": None, "summary": None, **(body.get("reasoning") or {})},
@@ -70,8 +73,7 @@ def first_snapshot(context: Context) -> Json:
 
 
 def last_snapshot(first: Json, ending: Ending, output: list[Json], now: float) -> Json:
-    response = {
-        **first,
+    response = first | {
         "status": str(ending.phase),
         "output": output,
         "usage": ending.usage and write_usage(ending.usage),
