@@ -318,7 +318,8 @@ def footprint():
         f"stream = Bridge('responses', 'chat').begin({json.dumps(request('responses'))!r}).stream();"
         f"stream.feed({b''.join(frames('chat', deltas=5))!r}); stream.close(); print(time.process_time() - start)"
     )
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    # With -E, the first run may save bytecode whatever the environment says, as installing does.
+    seconds = min(float(subprocess.check_output([sys.executable, "-E", "-c", code])) for _ in range(5))
     print(f"The import and a first exchange take {1000 * seconds:.0f} ms.")
 
 

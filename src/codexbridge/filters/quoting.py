@@ -23,30 +23,35 @@ class Quoting(Record):
     def is_quoted(self) -> bool:
         """Whether what comes next would be quoted."""
         self._read()
-        if self._closes_fence(self._line):  # most templates put no line break before a call
-            return False
-        return bool(self._fence or self._ticks or self._is_set_off or _SET_OFF.match(self._line))
+        if self._fence:
+            return not self._closes_fence(self._line)  # most templates put no line break before a call
+        return bool(self._ticks or self._is_set_off or _SET_OFF.match(self._line))
 
     def awaited_mark(self) -> bytes | None:
         """The character of an open fence, if all text is sure to be quoted until one of those comes."""
-        if self._fence:
-            self._read()
+        if not self._fence:
+            return None
+        self._read()
         mark = self._fence[:1]
         return mark.encode() if mark and mark not in self._line else None
 
     def _read(self) -> None:
-        for number, piece in enumerate(self.unread.decode().split("\n")):
-            if number:
-                self._end_line()
-            self._line += piece[: _LINE_START - len(self._line)]
-            if "`" in piece and not self._fence:
-                for run in re.findall("`+", piece):
-                    self._ticks = "" if run == self._ticks else self._ticks or run
+        *lines, rest = self.unread.decode().split("\n")
         self.unread.clear()
+        for line in lines:
+            self._add(line)
+            self._end_line()
+        self._add(rest)
+
+    def _add(self, piece: str) -> None:
+        self._line = (self._line + piece)[:_LINE_START]
+        if "`" in piece and not self._fence:
+            for run in re.findall("`+", piece):
+                self._ticks = "" if run == self._ticks else self._ticks or run
 
     def _closes_fence(self, line: str) -> bool:
         marks = line.strip()
-        return bool(self._fence) and marks.startswith(self._fence) and not marks.strip(self._fence[0])
+        return marks.startswith(self._fence) and not marks.strip(self._fence[0])
 
     def _end_line(self) -> None:
         line, self._line = self._line, ""

@@ -285,8 +285,8 @@ class Stream(Generic[Out]):
         out = self._take_output(None)
         if not isinstance(out, bytes):
             return out
-        lane.watcher = lane.watcher.watcher(lane.block)
-        passage = lane.watcher.passage(lane.block)
+        lane.watcher = watcher = lane.watcher.watcher(lane.block)
+        passage = watcher.passage(lane.block)
         if passage is not None and passage.block is not lane.target:
             if forwarder is not None and not forwarder.changes_fragments:
                 lane.forwards, lane.target = True, passage.block

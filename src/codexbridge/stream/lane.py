@@ -20,7 +20,7 @@ from .writer import Writer
 
 _decode_string = msgspec.json.Decoder(str).decode
 _WORTHWHILE_BYTES = 256
-_MOST_UNSETTLED = 200  # fragments; in a list, each takes ten times its size
+_MOST_UNSETTLED = 64  # fragments; in a list, each takes ten times its size
 _QUOTE = ord('"')
 _ANY_FRAGMENT = re.compile(b"")
 

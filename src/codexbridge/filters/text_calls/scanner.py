@@ -84,8 +84,8 @@ class Scanner(Record):
             noted, at = start, start + 1
             if self.quoting.is_quoted():
                 continue
-            # In HTML and code, it is nearly always a bracket that ends the fragment.
-            end = self._end_of_markup(text, start) if start + 1 < len(text) else None
+            is_only_a_stem = self.stems.anywhere.fullmatch(text, start)  # in HTML and code, nearly always
+            end = None if is_only_a_stem else self._end_of_markup(text, start)
             if end is None:
                 self.held.extend(text[start:].encode())
                 size = len(self.held)
