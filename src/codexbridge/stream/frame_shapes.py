@@ -14,9 +14,9 @@ _BACKSLASH = ord("\\")
 # The number of escapes is bounded, because matching takes memory for each.
 _STRING = rb'(?P<text>"[^"\\]*+(?:\\.[^"\\]*+){0,2048}+")'
 _SAME_STRING = rb"(?P=text)"
-_CLOSING = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
+_PADDED_BRACE = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
-_ANY_VALUE = {"number": rb"(?!0\d)\d{1,18}+", "word": rb"[\w-]*+"}
+_ANY_VALUE = {"number": rb"(?!0[0-9])[0-9]{1,18}+", "word": rb"[\w-]*+"}
 
 
 class _Ends(Record):
@@ -34,9 +34,9 @@ class _Ends(Record):
 class _Stretches(Record):
     """For frames that are fixed stretches with gaps between them, for counters, padding or the string again."""
 
-    fixed: tuple[bytes, ...]
+    fixed: tuple[bytes, ...] | bytes  # `itemgetter` makes no tuple of one
     pattern: re.Pattern[bytes]
-    pick_fixed: Callable[[Any], tuple[bytes, ...]]  # from the pattern's groups
+    pick_fixed: Callable[[Any], object]  # from the pattern's groups
     string_group: int
 
     def literal_in(self, frame: bytes) -> bytes | None:
@@ -71,11 +71,13 @@ def shape_of(frame: bytes, before: bytes, text: str, reader: Reader) -> FrameSha
     if not brace or frame_end.strip(b" \r\n"):
         return None
     fixed[-1] = last.rstrip(b" ")
-    gaps = [_STRING, *[_SAME_STRING] * (reader.copies - 1), _CLOSING + frame_end.lstrip(b" ")]
+    gaps = [_STRING, *[_SAME_STRING] * (reader.copies - 1), _PADDED_BRACE + frame_end.lstrip(b" ")]
     for key in () if is_alike else reader.volatile_keys:
         if frame.find(key) >= 0:
             _open_volatile_gap(fixed, gaps, key, before)
-    return _Stretches(tuple(fixed), *_matcher(tuple(map(len, fixed)), tuple(gaps)))
+    pattern, pick_fixed, string_group = _matcher(tuple(map(len, fixed)), tuple(gaps))
+    stretches = tuple(filter(None, fixed))
+    return _Stretches(stretches if len(stretches) > 1 else stretches[0], pattern, pick_fixed, string_group)
 
 
 def _open_volatile_gap(fixed: list[bytes], gaps: list[bytes], key: bytes, before: bytes) -> None:
@@ -93,6 +95,7 @@ def _open_volatile_gap(fixed: list[bytes], gaps: list[bytes], key: bytes, before
 @lru_cache(256)
 def _matcher(lengths: tuple[int, ...], gaps: tuple[bytes, ...]) -> tuple[re.Pattern[bytes], Any, int]:
     """Fixed stretches are matched by length and compared afterwards, so streams with other ids share a pattern."""
-    pattern = re.compile(b"".join([b"((?s:.{%d}))%b" % pair for pair in zip(lengths, gaps, strict=True)]))
+    pieces = [b"((?s:.{%d}))%b" % (length, gap) if length else gap for length, gap in zip(lengths, gaps, strict=True)]
+    pattern = re.compile(b"".join(pieces))
     string_group = pattern.groupindex["text"] - 1
     return pattern, itemgetter(*(group for group in range(pattern.groups) if group != string_group)), string_group

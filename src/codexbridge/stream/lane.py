@@ -21,7 +21,7 @@ from .writer import Writer
 _decode_string = msgspec.json.Decoder(str).decode
 _WORTHWHILE_BYTES = 256
 _MOST_UNSETTLED = 64  # fragments; in a list, each takes ten times its size
-_QUOTE = ord('"')
+_BACKSLASH, _QUOTE = b'\\"'
 _ANY_FRAGMENT = re.compile(b"")
 
 
@@ -106,7 +106,8 @@ class Lane:
         if len(literal) - 2 != len(text):  # it has an escape, or a character that is not ASCII
             if not literal[0] == literal[-1] == _QUOTE:
                 return None
-            literal, trigger = dumps_strictly(text), self._escape_trigger
+            if _BACKSLASH in literal:
+                literal, trigger = dumps_strictly(text), self._escape_trigger
             if not text.isascii():
                 literal = escape_separators(literal)
         self.room, self.last_frame = room, frame
