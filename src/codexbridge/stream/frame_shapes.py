@@ -10,17 +10,19 @@ from ..support.codec import Record, dumps_strictly
 from .reader import Reader
 
 _LONGEST_FRAME = 8192  # to learn from, since a longer one gains little
-_BACKSLASH = ord("\\")
+_MOST_DIGITS = 18
+_BACKSLASH, _ZERO = b"\\0"
 # The number of escapes is bounded, because matching takes memory for each.
 _STRING = rb'(?P<text>"[^"\\]*+(?:\\.[^"\\]*+){0,2048}+")'
 _SAME_STRING = rb"(?P=text)"
 _PADDED_BRACE = rb" *+\} *+"  # some providers pad a frame with spaces around its last brace
 _VOLATILE_VALUE = re.compile(rb' ?(?:(?P<number>\d+)|"(?P<word>[\w-]*)")').match
-_ANY_VALUE = {"number": rb"(?!0[0-9])[0-9]{1,18}+", "word": rb"[\w-]*+"}
+_NUMBER = rb"(?!0[0-9])[0-9]{1,%d}+" % _MOST_DIGITS
+_ANY_VALUE = {"number": _NUMBER, "word": rb"[\w-]*+"}
 
 
 class _Ends(Record):
-    """For frames in which nothing else varies. It is twice as quick as a pattern."""
+    """For frames in which nothing else varies. This and the next are twice as quick as a pattern."""
 
     head: bytes
     tail: bytes
@@ -29,6 +31,21 @@ class _Ends(Record):
     def literal_in(self, frame: bytes) -> bytes | None:
         literal = frame.removeprefix(self.head).removesuffix(self.tail)
         return literal if len(frame) - len(literal) == self.size else None
+
+
+class _Counted(Record):
+    """For frames in which only a number after the string varies too, as where a protocol counts its events."""
+
+    head: bytes
+    middle: bytes
+    tail: bytes
+    size: int  # of the head and the tail
+
+    def literal_in(self, frame: bytes) -> bytes | None:
+        inner = frame.removeprefix(self.head).removesuffix(self.tail)
+        literal, _, number = inner.rpartition(self.middle)
+        is_number = number.isdigit() and number[0] != _ZERO and len(number) <= _MOST_DIGITS
+        return literal if is_number and len(frame) - len(inner) == self.size else None
 
 
 class _Stretches(Record):
@@ -47,7 +64,7 @@ class _Stretches(Record):
         return groups[self.string_group] if pick_fixed(groups) == self.fixed else None
 
 
-FrameShape: TypeAlias = _Ends | _Stretches
+FrameShape: TypeAlias = _Ends | _Counted | _Stretches
 """`literal_in` gives what stands in the string's place, unchecked, or None if the frame has another shape."""
 
 
@@ -75,6 +92,9 @@ def shape_of(frame: bytes, before: bytes, text: str, reader: Reader) -> FrameSha
     for key in () if is_alike else reader.volatile_keys:
         if frame.find(key) >= 0:
             _open_volatile_gap(fixed, gaps, key, before)
+    tail = fixed[-1] + b"}" + frame_end
+    if gaps[:-1] == [_STRING, _NUMBER] and frame.endswith(tail) and before.endswith(tail):
+        return _Counted(fixed[0], fixed[1], tail, len(fixed[0]) + len(tail))
     pattern, pick_fixed, string_group = _matcher(tuple(map(len, fixed)), tuple(gaps))
     stretches = tuple(filter(None, fixed))
     return _Stretches(stretches if len(stretches) > 1 else stretches[0], pattern, pick_fixed, string_group)
