@@ -41,7 +41,7 @@ _PLAIN_FOR_ALL: Json = {
 }
 # A user's change to one of these patches what a model's entry has. A change to any other field replaces it.
 _PATCHED = ("fields", "headers", "extra_body", "extra_body_when", "finish_reasons")
-_FUNCTIONS = ("reader", "rewrite")
+FUNCTION_FIELDS = ("reader", "rewrite")
 _LONGEST_MODEL_NAME = 2048  # a client chooses the name, and the cache keeps it
 _Condition = Literal["streaming", "translating", "translating_a_stream", "replaying"]
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -350,7 +350,7 @@ def _plain_values(protocol: str) -> FrozenDict:
 
 
 def _checked(name: str, value: Any, declared: Any) -> Any:
-    if name in _FUNCTIONS:
+    if name in FUNCTION_FIELDS:
         if not callable(value):
             raise _invalid(name, "it must be a function")
         return value

@@ -10,12 +10,12 @@ from ..errors import BridgeError
 from ..integrations import Candidate
 from ..integrations._discovery import LOCAL_SERVERS, Discovery, discover, log
 from ..integrations._profile_file import names_a_file, read_upstream
-from ..providers import Profile
+from ..profile import FUNCTION_FIELDS, Profile
 from ..support.codec import Json
 from ._file import CandidateTable, fault, read_table, refuse_unknown_keys, refuse_unquoted_dots
 
 _PROFILE_KEYS = ("base_url", "context_window", "region", "project", "resource")
-_PROFILE_FIELDS = [name for name in Profile.__dataclass_fields__ if name not in ("reader", "rewrite")]
+_PROFILE_FIELDS = [name for name in Profile.__dataclass_fields__ if name not in FUNCTION_FIELDS]
 
 
 def build_routes(models: Json, folder: Path, *, asks_servers: bool) -> dict[str, list[Candidate]]:

@@ -13,7 +13,7 @@ from .media import stand_in, takes_media
 from .model import File, Image
 from .options import SAMPLING, effort_fields, report_dropped
 from .paths import leaves, merge, put, take, value_at
-from .schemas import STRICT_TOOLS, fit_tool_schema
+from .schemas import STRICT_TOOLS, fit_tool_schema, report_not_strict
 from .window import LIMIT_NAMES, SMALLEST_BUDGET, budget_within, fit_token_limit
 
 _CHOICE_MODES = {"none": "none", "required": "required", "any": "required"}
@@ -151,7 +151,7 @@ def _fitted_tool(tool: Any, layout: Layout, context: Context) -> Any:
     if isinstance(schema := definition.get(layout.schema_key), dict):
         definition[layout.schema_key] = fit_tool_schema(schema, name, profile, log)
     if STRICT_TOOLS in profile.refused_fields and definition.pop("strict", None):
-        log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
+        report_not_strict(name, profile, log)
     return definition if _definition(tool) is tool else tool | {"function": definition}
 
 

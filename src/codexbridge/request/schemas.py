@@ -53,6 +53,10 @@ def without_root_union(schema: Json) -> Json:
     return {**rest, "properties": pooled, "required": list(dict.fromkeys(map(str, required)))}
 
 
+def report_not_strict(tool_name: str, profile: Profile, log: Diagnostics) -> None:
+    log.degraded("tool.strict", f"tools[{tool_name}]", f"{profile.name} is not asked to enforce the schema")
+
+
 def fit_tool_schema(schema: Json, tool_name: str, profile: Profile, log: Diagnostics) -> Json:
     """The schema without what the profile says that the provider refuses."""
     path = f"tools[{tool_name}]"

@@ -11,7 +11,15 @@ from .identity import ToolIdentityMap
 from .model import Request, Tool, ToolChoice, ToolKind, ToolRef
 from .options import kept_cache_mark
 from .rules import Rules, SchemaDialect
-from .schemas import STRICT_TOOLS, fit_tool_schema, has_root_union, rewritten, with_object_root, with_portable_patterns
+from .schemas import (
+    STRICT_TOOLS,
+    fit_tool_schema,
+    has_root_union,
+    report_not_strict,
+    rewritten,
+    with_object_root,
+    with_portable_patterns,
+)
 
 _UNICODE_CLASS = re.compile(rb"\\\\[pP]\{")
 _BACKSLASH = ord("\\")
@@ -122,7 +130,7 @@ def _as_function(tool: Tool, name: str, context: Context, client: SchemaDialect,
     strict = tool.strict and STRICT_TOOLS not in profile.refused_fields
     strict = strict and (client is upstream or upstream.can_be_strict(parameters))
     if tool.strict and not strict:
-        log.degraded("tool.strict", f"tools[{name}]", f"{profile.name} is not asked to enforce the schema")
+        report_not_strict(name, profile, log)
     if profile.rewrites_schemas:
         parameters = fit_tool_schema(parameters, name, profile, log)
     return Tool(name, description, parameters, strict, cache=kept_cache_mark(tool.cache, profile, log))

@@ -205,10 +205,7 @@ class _MessageWriter(Record):
             return part.text
         if all(type(part) is Text and not part.cache for part in parts):  # many providers take only a string
             return text_of(parts)
-        return list(map(self._part, parts))
-
-    def _part(self, part: Part) -> Json:
-        return _marked(spell_part(part, self._profile), part.cache)
+        return [_marked(spell_part(part, self._profile), part.cache) for part in parts]
 
 
 def _after_reasoning(reasoning: str, content: str | list[Json], *, in_tags: bool) -> str | list[Json]:
